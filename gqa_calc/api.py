@@ -5,8 +5,9 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, overload
 
 from gqa_calc.errors import InputError
-from gqa_calc.grid import CacheSize, Grid, is_auto, words
+from gqa_calc.grid import CacheSize, Grid
 from gqa_calc.model import Model
+from gqa_calc.options import is_auto, words
 from gqa_calc.sources import Source, load_model
 from gqa_calc.units import Count, Counts
 

@@ -1,7 +1,6 @@
 """The sweep: every combination of models, lengths, batches, cache types, GPU counts and groups."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple, Protocol, TypeVar
 
 from gqa_calc.cache import Footprint
@@ -9,12 +8,12 @@ from gqa_calc.dtypes import CacheType, parse_cache_type
 from gqa_calc.errors import InputError
 from gqa_calc.layers import Latent
 from gqa_calc.model import Model
-from gqa_calc.units import Counts, parse_counts
+from gqa_calc.options import counts, option, words
+from gqa_calc.units import Counts
 
 Row = TypeVar("Row", covariant=True)
 
 MAX_ROWS = 20_000_000
-_USUAL_MAX = {"seq": 20_000_000, "batch": 9_999}
 
 
 class CacheSize(NamedTuple):
@@ -74,35 +73,6 @@ def kind_of(model: Model) -> str:
     if all(part.kv_heads == part.query_heads for part in model.attention):
         return "MHA"
     return {None: "mixed", 1: "MQA"}.get(model.groups, "GQA")
-
-
-@contextmanager
-def option(name: str) -> Iterator[None]:
-    """Say which option a refusal is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"--{name}: {error}") from None
-
-
-def counts(name: str, values: Counts) -> list[int]:
-    with option(name):
-        return parse_counts(values, _USUAL_MAX.get(name, 999))
-
-
-def words(values: str | Iterable[str]) -> list[str]:
-    """Read `bf16,fp8`, or several such lists, without repeats."""
-    lists = [values] if isinstance(values, str) else values
-    return list(dict.fromkeys(word.strip() for text in lists for word in text.split(",")))
-
-
-def is_auto(tp: Counts) -> bool:
-    """Whether `--tp` asks for the smallest layout that fits."""
-    texts = [tp] if isinstance(tp, str) else tp if isinstance(tp, list | tuple) else []
-    asked = words(str(text).lower() for text in texts)
-    if "auto" in asked and len(asked) > 1:
-        raise InputError("--tp auto cannot be part of a list; give either auto or numbers.")
-    return asked == ["auto"]
 
 
 def regroupings(model: Model, groups: Counts) -> list[Model]:

@@ -9,7 +9,7 @@ import gqa_calc
 
 PACKAGE = Path(gqa_calc.__file__).parent
 LEVELS = [
-    {"errors", "units", "dtypes", "layers", "model", "cache", "grid"},
+    {"errors", "units", "dtypes", "layers", "model", "weights", "cache", "options", "grid"},
     {"sources"},
     {"planning"},
     {"api", "__init__"},

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gqa_calc import InputError
-from gqa_calc.grid import counts
+from gqa_calc.options import counts
 from gqa_calc.units import MAX_COUNT, format_bytes, parse_count, parse_counts, parse_parameters, parse_size
 
 NEARLY_NUMBERS = st.lists(

@@ -18,9 +18,9 @@ from gqa_calc.checkpoints import folders
 from gqa_calc.checkpoints import text as texts
 from gqa_calc.checkpoints.pooling import check_method, regroup
 from gqa_calc.errors import InputError
-from gqa_calc.grid import option
 from gqa_calc.layers import Attention, Latent
 from gqa_calc.model import Model
+from gqa_calc.options import option
 from gqa_calc.sources import Source
 from gqa_calc.sources.config import from_config, text_keys
 from gqa_calc.sources.config.values import defaults

@@ -15,7 +15,7 @@ import transformers
 from gqa_calc.checkpoints import folders
 from gqa_calc.checkpoints import text as texts
 from gqa_calc.errors import InputError
-from gqa_calc.grid import option
+from gqa_calc.options import option
 from gqa_calc.sources import Source
 from gqa_calc.sources.config import text_keys
 from gqa_calc.sources.safetensors import local_tensors

@@ -10,7 +10,7 @@ from gqa_calc.checkpoints import folders
 from gqa_calc.checkpoints.measure import build, measure
 from gqa_calc.checkpoints.text import quiet
 from gqa_calc.errors import InputError
-from gqa_calc.grid import option
+from gqa_calc.options import option
 from gqa_calc.sources import Source, load_model
 from gqa_calc.sources.config import text_keys
 from gqa_calc.units import Count, parse_count

@@ -9,7 +9,7 @@ import typer
 
 from gqa_calc import InputError, Model, load_model
 from gqa_calc.dtypes import DTYPES
-from gqa_calc.grid import option
+from gqa_calc.options import option
 from gqa_calc.sources import presets
 from gqa_calc.units import parse_count
 

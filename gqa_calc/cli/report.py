@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gqa_calc.errors import InputError
-from gqa_calc.grid import Grid, words
+from gqa_calc.grid import Grid
+from gqa_calc.options import words
 from gqa_calc.output.console import note
 from gqa_calc.units import plural
 

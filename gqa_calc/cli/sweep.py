@@ -5,7 +5,8 @@ from gqa_calc.api import plans
 from gqa_calc.cli import options as o
 from gqa_calc.cli.report import Destinations, note_assumptions
 from gqa_calc.errors import InputError
-from gqa_calc.grid import Grid, is_auto
+from gqa_calc.grid import Grid
+from gqa_calc.options import is_auto
 from gqa_calc.output.console import MAX_TABLE_ROWS, note
 from gqa_calc.output.sweep_view import show_sweep
 

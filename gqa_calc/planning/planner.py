@@ -7,7 +7,8 @@ from functools import cache
 from itertools import product
 
 from gqa_calc.errors import InputError, did_you_mean, either, quoted
-from gqa_calc.grid import CacheSize, Grid, Variant, check_rows, combine, option
+from gqa_calc.grid import CacheSize, Grid, Variant, check_rows, combine
+from gqa_calc.options import option
 from gqa_calc.planning import speed
 from gqa_calc.planning.engine import NODE_GPUS, Command, Engine, Launch, Layout
 from gqa_calc.planning.hardware import Hardware

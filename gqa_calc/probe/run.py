@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gqa_calc.errors import InputError, either, quoted
-from gqa_calc.grid import Grid, words
+from gqa_calc.grid import Grid
 from gqa_calc.layers import Attention
 from gqa_calc.model import Model
+from gqa_calc.options import words
 from gqa_calc.probe import bench
 from gqa_calc.probe.bench import Case, Samples
 from gqa_calc.probe.cpu import Cpu
