@@ -68,10 +68,9 @@ class Rows(Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attention(Rows):
-    """MHA, GQA or MQA: a key and a value for each of `kv_heads` groups of query heads."""
+class Heads(Rows):
+    """A key and a value for each of `kv_heads` groups of query heads."""
 
-    kind = "attention"
     query_heads: int
     kv_heads: int
     head_dim: int
@@ -109,7 +108,14 @@ class Attention(Rows):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrossAttention(Attention):
+class Attention(Heads):
+    """MHA, GQA or MQA over the sequence itself."""
+
+    kind = "attention"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossAttention(Heads):
     """A decoder's keys and values for the encoder's output; `window` is the source's length."""
 
     kind = "cross_attention"

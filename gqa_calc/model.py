@@ -8,58 +8,11 @@ from math import gcd
 from typing import Self
 
 from gqa_calc.errors import InputError, either
-from gqa_calc.layers import MAX_HEADS, Attention, CrossAttention, Layer, Part, divisors
+from gqa_calc.layers import MAX_HEADS, Attention, CrossAttention, Heads, Layer, Part, divisors
 from gqa_calc.units import Count, parse_count
+from gqa_calc.weights import Weights
 
 MAX_LAYERS = 4096
-
-
-@dataclass(frozen=True, kw_only=True)
-class Weights:
-    """How many parameters there are, which of them a token uses, and the bytes that they take."""
-
-    parameters: int  # tied weights once; no multi-token prediction layers
-    active_parameters: int | None = None  # used by one token of text, where that is not all of them
-    encoder_parameters: int = 0  # vision and audio towers, which a decode step does not read
-    experts: int = 0
-    active_experts: int = 0
-    tied_embeddings: bool = False
-    stored_bytes: int | None = None  # where that is not 2 bytes a parameter
-    stored_expert_bytes: int | None = None  # the routed experts' part of `stored_bytes`
-    estimated: bool = False
-
-    def __post_init__(self) -> None:
-        text = self.parameters - self.encoder_parameters
-        if not 0 < (self.active_parameters or text) <= text:
-            raise InputError("parameters must be above 0, and cover the active and encoder parameters.")
-        is_sparse = (self.active_parameters or text) < text
-        if is_sparse != (0 < self.active_experts < self.experts) or self.expert_parameters > text:
-            raise InputError(
-                "a mixture of experts needs active_parameters, experts and active_experts that agree."
-            )
-
-    @classmethod
-    def tally(
-        cls, total: int, *, routed: int = 0, experts: int = 0, active_experts: int = 0, encoder: int = 0
-    ) -> Self:
-        """From the whole count and the shares of the routed experts and the towers."""
-        if not (routed and 0 < active_experts < experts):
-            return cls(parameters=total, encoder_parameters=encoder)
-        active = total - encoder - routed * (experts - active_experts) // experts
-        return cls(
-            parameters=total,
-            active_parameters=active,
-            encoder_parameters=encoder,
-            experts=experts,
-            active_experts=active_experts,
-        )
-
-    @property
-    def expert_parameters(self) -> int:
-        """The routed experts: those that a token leaves idle, scaled up to all of them."""
-        text = self.parameters - self.encoder_parameters
-        idle, idle_experts = text - (self.active_parameters or text), self.experts - self.active_experts
-        return idle * self.experts // idle_experts if idle_experts > 0 else 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +25,11 @@ class Model:
     family: str | None = None  # transformers' model type, which engines treat in their own ways
     hidden_size: int | None = None
     vocab_size: int | None = None
-    weights: Weights | None = None
+    weights: Weights | None = field(default=None, repr=False)
+    prediction_layers: tuple[Layer, ...] = field(default=(), repr=False)  # the caches that MTP layers keep
+    kv_dtype: str | None = None  # the cache type that the checkpoint asks engines for
+    remote_code: bool = False  # engines need --trust-remote-code
+    rope_scaling: str | None = None  # the RoPE type where positions are already scaled, such as yarn
     source: str | None = None  # a hub id, URL or path
     notes: tuple[str, ...] = field(default=(), compare=False)  # what was assumed in reading it
 
@@ -106,9 +63,9 @@ class Model:
         return Counter(part for layer in self.layers for part in layer)
 
     @cached_property
-    def attention(self) -> list[Attention]:
+    def attention(self) -> list[Heads]:
         """The distinct parts that have groups."""
-        return [part for part in self.parts if isinstance(part, Attention)]
+        return [part for part in self.parts if isinstance(part, Heads)]
 
     @property
     def groups(self) -> int | None:
@@ -165,8 +122,12 @@ class Model:
         return self.max_seq
 
     def _map(self, change: Callable[[Part], Part]) -> Self:
-        changed = {part: change(part) for part in self.parts}
-        return replace(self, layers=tuple(tuple(changed[part] for part in layer) for layer in self.layers))
+        changed = {part: change(part) for part in set(self.parts).union(*self.prediction_layers)}
+
+        def each(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+            return tuple(tuple(changed[part] for part in layer) for layer in layers)
+
+        return replace(self, layers=each(self.layers), prediction_layers=each(self.prediction_layers))
 
 
 def layer_count(count: int) -> int:

@@ -1,10 +1,13 @@
 """A model's weights, by layer and by role. The role decides how GPUs share a weight and when it is read."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
+
+from gqa_calc.layers import Heads, Indexer, Latent, Layer, Recurrent
 
 
 class Role(StrEnum):
@@ -24,6 +27,15 @@ class Size(NamedTuple):
 
 
 Sizes = Mapping[Role, Size]
+
+
+class Piece(NamedTuple):
+    """A tensor or a group of them. Layers past the model's last are prediction layers."""
+
+    layer: int | None
+    role: Role
+    parameters: int
+    stored_bytes: int
 
 
 def total(groups: Iterable[Sizes], *roles: Role) -> Size:
@@ -47,6 +59,22 @@ class Weights:
     quantization: str | None = None  # fp8, int8, int4, nvfp4, mxfp4, or a GGUF type such as q4_k_m
     estimated: bool = False
 
+    @classmethod
+    def gather(cls, pieces: Iterable[Piece], layers: Sequence[Layer], **facts: Any) -> Self:
+        """Sum a checkpoint's pieces. A fused QKV projection may be given whole, as ATTENTION."""
+        places: defaultdict[int | None, dict[Role, Size]] = defaultdict(dict)
+        for layer, role, parameters, stored_bytes in pieces:
+            if parameters or stored_bytes:
+                so_far = places[layer].get(role, Size(0, 0))
+                places[layer][role] = Size(so_far.parameters + parameters, so_far.stored_bytes + stored_bytes)
+        later = sorted(index for index in places if index is not None and index >= len(layers))
+        return cls(
+            layers=tuple(_unfused(places[index], layer) for index, layer in enumerate(layers)),
+            outside=places[None],
+            prediction_layers=tuple(_unfused(places[index], layers[-1]) for index in later),
+            **facts,
+        )
+
     def of(self, *roles: Role) -> Size:
         return total((*self.layers, self.outside), *roles)
 
@@ -64,3 +92,48 @@ class Weights:
         idle_experts = self.experts - self.active_experts
         idle = self.of(Role.EXPERTS).parameters * idle_experts // (self.experts or 1)
         return self.parameters - self.of(Role.TOWER).parameters - idle
+
+
+def _unfused(sizes: dict[Role, Size], layer: Layer) -> Sizes:
+    shares = projections(layer, 1)
+    if Role.KV in sizes or Role.ATTENTION not in sizes or not shares[Role.KV]:
+        return sizes
+    whole = sizes[Role.ATTENTION]
+    kv = Size(*(size * shares[Role.KV] // shares.total() for size in whole))
+    rest = Size(whole.parameters - kv.parameters, whole.stored_bytes - kv.stored_bytes)
+    return {**sizes, Role.ATTENTION: rest, Role.KV: kv}
+
+
+def projections(layer: Layer, width: int) -> Counter[Role]:
+    """The parameters around a layer's cache, as far as its parts show them.
+
+    They do not show a latent's head size, which is taken as 128, nor a low-rank query or an output gate.
+    """
+    counts: Counter[Role] = Counter()
+    for part in layer:
+        match part:
+            case Heads():
+                counts[Role.ATTENTION] += width * part.query_heads * (part.head_dim + part.v_dim)
+                counts[Role.KV] += 0 if part.shared else width * part.kv_heads * (part.head_dim + part.v_dim)
+            case Latent():
+                counts[Role.ATTENTION] += part.query_heads * 128 * (width + 6 * part.latent_dim)
+                counts[Role.REPLICATED] += width * (part.latent_dim + part.rope_dim)
+            case Indexer():
+                counts[Role.REPLICATED] += width * part.head_dim
+            case Recurrent():
+                counts[Role.ATTENTION] += _recurrent(part, width)
+    return counts
+
+
+def _recurrent(part: Recurrent, width: int) -> int:
+    inner, state = part.inner_dim, part.state_dim
+    beside_input_and_output = {
+        "mamba": inner * (width + 2 * -(-width // 16) + 3 * state),  # a gate, the step size, and B, C and A
+        "mamba2": width * (inner + inner // 64),  # a gate, and a step size for each head
+        "delta_net": width * inner,  # a gate
+        "kda": 2 * state * (width + inner),  # two low-rank gates
+        "linear_attention": 3 * width * inner,  # Q, K and a gate
+        "convolution": 2 * width * inner,  # two gates
+    }
+    inputs = (width + part.conv_kernel) * part.conv_channels()
+    return inputs + inner * width + beside_input_and_output[part.mixer]

@@ -4,7 +4,7 @@ from collections import Counter
 
 from gqa_calc.cache import Footprint
 from gqa_calc.dtypes import CacheType
-from gqa_calc.layers import Attention, CrossAttention, Indexer, Latent, Part, Recurrent, Rows
+from gqa_calc.layers import Attention, CrossAttention, Heads, Indexer, Latent, Part, Recurrent, Rows
 from gqa_calc.model import Model
 from gqa_calc.units import format_bytes, plural
 
@@ -50,7 +50,7 @@ def _is_simple(dtype: CacheType) -> bool:
     return dtype.key == dtype.value and dtype.key.block_values == 1 and not dtype.key.head_scale_bytes
 
 
-def _shape(part: Attention, dtype: CacheType, noun: str) -> list[str]:
+def _shape(part: Heads, dtype: CacheType, noun: str) -> list[str]:
     """The factors of one token's bytes: the 2 for K and V, the heads, their size, and a value's bytes."""
     heads, size = plural(part.kv_heads, noun), f"{dtype.key.block_bytes} B"
     if not _is_simple(dtype):
@@ -69,7 +69,7 @@ def _describe(part: Part, dtype: CacheType, seq: int) -> tuple[str, str]:
     if part.shared:
         return "sharing layer", ""
     rows = plural(part.rows(seq), "token") if part.ratio == 1 else f"({seq:,} ÷ {part.ratio}) rows"
-    if isinstance(part, Attention):
+    if isinstance(part, Heads):
         span = "cross" if isinstance(part, CrossAttention) else part.span
         *shape, size = _shape(part, dtype, "head")
         return f"{span} layer", _product([*shape, rows, size])

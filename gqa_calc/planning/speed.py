@@ -8,10 +8,11 @@ from math import log2
 
 from gqa_calc.dtypes import CacheType
 from gqa_calc.layers import Rows
-from gqa_calc.model import Model, Weights
+from gqa_calc.model import Model
 from gqa_calc.planning.engine import Layout
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.weights import WeightBytes
+from gqa_calc.sources.totals import Totals
 
 WEIGHT_EFFICIENCY = 0.86  # share of the rated bandwidth that streaming the weights reaches
 CACHE_EFFICIENCY = 0.72  # and that attention reaches on the cache
@@ -29,8 +30,8 @@ class Decode:
     def __init__(
         self, model: Model, weights: WeightBytes, dtype: CacheType, gpu: Hardware, layout: Layout
     ) -> None:
-        tp, counts = layout.tp, model.weights or Weights(parameters=int(weights.total) // 2 or 1)
-        active = counts.active_parameters or counts.parameters - counts.encoder_parameters
+        tp, counts = layout.tp, model.weights or Totals(parameters=int(weights.total) // 2 or 1).spread(model)
+        active = counts.active_parameters
         self._idle_share = 1 - counts.active_experts / counts.experts if counts.experts else 0
         dense = weights.dense + weights.head
         self._dense_seconds = dense / tp / (gpu.bytes_per_s * WEIGHT_EFFICIENCY)

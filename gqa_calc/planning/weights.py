@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from gqa_calc.dtypes import canonical_dtype
 from gqa_calc.errors import InputError, did_you_mean, quoted
-from gqa_calc.model import Model, Weights
+from gqa_calc.model import Model
+from gqa_calc.sources.totals import Totals
 from gqa_calc.units import MIB, Count, format_bytes, parse_size
 
 
@@ -75,10 +76,12 @@ def weight_bytes(published: Model, model: Model, asked: Count | None) -> WeightB
     """`asked` is a size or a type for the published model; `model` may have another g. None if unknown."""
     kind = WEIGHT_TYPES.get(weight_type(asked) or "")
     size = None if asked is None or kind else _size(asked)
-    weights = published.weights or (Weights(parameters=size // 2) if size else None)
+    weights = (
+        Totals.of(published.weights) if published.weights else Totals(parameters=size // 2) if size else None
+    )
     if weights is None:
         return None
-    routed, encoder = weights.expert_parameters, weights.encoder_parameters
+    routed, encoder = weights._routed, weights.encoder_parameters
     text = weights.parameters - routed - encoder
     head = min((published.vocab_size or 0) * (published.hidden_size or 0), text // 3 if size else text)
     embedding = 0 if weights.tied_embeddings else min(head, text - head)
@@ -121,10 +124,10 @@ def _size(asked: Count) -> int:
     return size
 
 
-def _bytes_each(weights: Weights, size: int | None) -> tuple[float, float]:
+def _bytes_each(weights: Totals, size: int | None) -> tuple[float, float]:
     """Bytes a parameter outside and inside the routed experts, which are often quantised alone."""
     total = size or weights.stored_bytes or 2 * weights.parameters
-    routed, stored = weights.expert_parameters, weights.stored_expert_bytes
+    routed, stored = weights._routed, weights.stored_expert_bytes
     if routed and stored and routed < weights.parameters:
         outside = (total - stored) / (weights.parameters - routed)
         if outside > 0 and (not size or stored / routed <= outside <= 2.1):

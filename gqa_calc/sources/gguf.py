@@ -1,17 +1,17 @@
 """A GGUF file as a Model. The architectures and their fixed layouts are llama.cpp's, as of build 9222."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gqa_calc.errors import InputError, quoted
 from gqa_calc.layers import Attention, Indexer, Latent, Layer, Recurrent
-from gqa_calc.model import Model, Weights, layer_count
+from gqa_calc.model import Model, layer_count
 from gqa_calc.sources.config.patterns import at
 from gqa_calc.sources.config.values import Config
 from gqa_calc.sources.files import reading
 from gqa_calc.sources.gguf_header import Header, Skipped, read_header
+from gqa_calc.weights import Piece, Role, Weights
 
 MAX_SPLITS = 1000
 
@@ -100,7 +100,7 @@ def read_gguf(path: Path, *, assume_plain: bool = False) -> Model:
             family=arch.family if arch else None,
             hidden_size=config.optional("embedding_length"),
             vocab_size=(tokens.length if isinstance(tokens, Skipped) else 0) or config.optional("vocab_size"),
-            weights=_weights(config, headers),
+            weights=_weights(config, headers, _layers(config, arch or Architecture(""))),
             source=str(first),
             notes=() if arch else ("Assumed plain: the architecture's own layout has not been checked.",),
         )
@@ -206,21 +206,24 @@ def _state(config: Config, arch: Architecture, heads: int) -> Layer:
     return (Recurrent(mixer=arch.mixer, inner_dim=inner, state_dim=state, groups=groups, conv_kernel=kernel),)
 
 
-def _weights(config: Config, headers: list[Header]) -> Weights | None:
+def _weights(config: Config, headers: list[Header], layers: tuple[Layer, ...]) -> Weights | None:
     tensors = [tensor for header in headers for tensor in header.tensors or []]
     total = sum(tensor.values for tensor in tensors)
     if not total or any(header.tensors is None for header in headers):
         return None
-    routed = [tensor for tensor in tensors if "_exps" in tensor.name]
-    counted = Weights.tally(
-        total,
-        routed=sum(tensor.values for tensor in routed),
+    pieces = []
+    for tensor in tensors:
+        block = re.match(r"blk\.(\d+)\.", tensor.name)
+        role = (
+            Role.EXPERTS if "_exps" in tensor.name else Role.MLP if "ffn" in tensor.name else Role.ATTENTION
+        )
+        outside = Role.HEAD if tensor.name == "output.weight" else Role.EMBEDDING
+        place = (int(block[1]), role) if block else (None, outside)
+        pieces.append(Piece(*place, tensor.values, tensor.size_bytes))
+    return Weights.gather(
+        pieces,
+        layers,
         experts=config.optional("expert_count") or 0,
         active_experts=config.optional("expert_used_count") or 0,
-    )
-    return replace(
-        counted,
         tied_embeddings=all(tensor.name != "output.weight" for tensor in tensors),
-        stored_bytes=sum(tensor.size_bytes for tensor in tensors),
-        stored_expert_bytes=sum(tensor.size_bytes for tensor in routed) or None,
     )

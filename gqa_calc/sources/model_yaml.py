@@ -1,6 +1,6 @@
 """The model YAML format, read and written. docs/models.md describes it."""
 
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,10 +8,11 @@ import yaml
 from pydantic import Field, TypeAdapter, ValidationError
 
 from gqa_calc.errors import InputError, did_you_mean, either, quoted
-from gqa_calc.layers import KINDS, Attention, CrossAttention, Indexer, Latent, Layer, Part, Recurrent
-from gqa_calc.model import MAX_LAYERS, Model, Weights, layer_count
+from gqa_calc.layers import KINDS, Attention, Indexer, Latent, Layer, Part, Recurrent
+from gqa_calc.model import MAX_LAYERS, Model, layer_count
 from gqa_calc.sources.files import read_yaml, reading
 from gqa_calc.sources.schema import Count, CountOrZero, Document, Size, complaint, parsed_by
+from gqa_calc.sources.totals import Totals
 from gqa_calc.units import parse_count, parse_parameters
 
 Parameters = Annotated[int, parsed_by(parse_parameters)]
@@ -44,6 +45,8 @@ class ModelFile(Document):
     stored_bytes: Size | None = None
     stored_expert_bytes: Size | None = None
     estimated: bool | None = None
+    mlp_width: Count | None = None
+    expert_width: Count | None = None
 
     def given(self, *keys: str) -> dict[str, Any]:
         return {key: value for key in keys if (value := getattr(self, key)) is not None}
@@ -52,19 +55,19 @@ class ModelFile(Document):
 def read_model(path: Path) -> Model:
     with reading(path):
         file = ModelFile.check(read_yaml(path))
-        weights = file.given(*(field.name for field in fields(Weights)))
+        weights = file.given(*(field.name for field in fields(Totals)))
         if weights and not file.parameters:
             raise InputError(f"{next(iter(weights))} needs the key parameters beside it; add it.")
         if file.stored_bytes is not None and 16 * file.stored_bytes < (file.parameters or 0):
             raise InputError(
                 "stored_bytes is too few for the parameters; B is bytes there, so write GB or GiB."
             )
-        return Model(
+        model = Model(
             name=file.name or path.stem,
             layers=_mixed_layers(file) if file.kinds or file.pattern else _plain_layers(file),
-            weights=Weights(**weights) if weights else None,
             **file.given("source", "family", *_FACTS),
         )
+        return replace(model, weights=Totals(**weights).spread(model)) if weights else model
 
 
 def _plain_layers(file: ModelFile) -> tuple[Layer, ...]:
@@ -115,7 +118,7 @@ def _part(keys: dict[str, str]) -> Part:
         raise complaint(error, types) from None
 
 
-def _stated(record: Part | Weights) -> dict[str, Any]:
+def _stated(record: Part | Totals) -> dict[str, Any]:
     """The fields that are not at their defaults, the required ones first."""
     ordered = sorted(fields(record), key=lambda field: field.default is not MISSING)
     return {field.name: value for field in ordered if (value := getattr(record, field.name)) != field.default}
@@ -125,7 +128,7 @@ def _label(layer: Layer) -> str:
     words = []
     for part in layer:
         match part:
-            case Attention() | Latent() if not isinstance(part, CrossAttention) and part.ratio == 1:
+            case Attention() | Latent() if part.ratio == 1:
                 span = "latent" if isinstance(part, Latent) and not part.window else part.span
                 words += ["shared", span] if part.shared else [span]
             case Recurrent():
@@ -157,7 +160,7 @@ def to_yaml(model: Model) -> str:
     if model.weights:
         keys |= {
             key: f"{value} B" if key.endswith("bytes") else value
-            for key, value in _stated(model.weights).items()
+            for key, value in _stated(Totals.of(model.weights)).items()
         }
     return "".join(
         yaml.safe_dump({key: value}, default_flow_style=None if key in ("pattern", "kinds") else False,

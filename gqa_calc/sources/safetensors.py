@@ -1,6 +1,5 @@
 """A checkpoint's exact weight bytes, from its safetensors headers alone."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import prod
@@ -8,13 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gqa_calc.errors import InputError
-from gqa_calc.model import Model, Weights
+from gqa_calc.model import Model
 from gqa_calc.sources.files import MAX_JSON_BYTES, parse_json, read_json, reading
 from gqa_calc.sources.hub import Repo
+from gqa_calc.sources.tensor_roles import weights_of
 
 INDEX = "model.safetensors.index.json"
-_TOWER = re.compile(r"vision|visual|audio|multi_modal_projector|mm_projector")
-_MASK = re.compile(r"\.attn\.(masked_)?bias$|\.attention\.(masked_)?bias$")  # GPT-2's and NeoX's stored masks
 
 
 class Tensor(NamedTuple):
@@ -24,8 +22,8 @@ class Tensor(NamedTuple):
 
 
 def shards(folder: Path) -> list[Path]:
-    """The files that transformers would load: those that the index names, or the single one."""
-    if not (folder / INDEX).exists():
+    """The files that transformers would load: the single one, or else those that the index names."""
+    if (folder / "model.safetensors").is_file() or not (folder / INDEX).exists():
         return list(folder.glob("model.safetensors"))
     with reading(folder / INDEX):
         names = read_json(folder / INDEX).get("weight_map")
@@ -76,29 +74,5 @@ def hub_tensors(repo: Repo) -> Iterator[Tensor]:
 
 def with_exact_weights(model: Model, tensors: Iterable[Tensor], experts: dict[str, int]) -> Model:
     """Take the bytes that an engine loads: without prediction layers, masks or a tied head's copy."""
-    counted = model.weights
-
-    def is_loaded(name: str) -> bool:
-        number = re.match(r"model\.layers\.(\d+)\.", name)
-        is_copy = counted and counted.tied_embeddings and name.endswith("lm_head.weight")
-        predicts = "mtp" in name or (number and int(number[1]) >= len(model.layers))
-        return not (predicts or _MASK.search(name) or (is_copy and has_embedding))
-
-    tensors = list(tensors)
-    has_embedding = any(re.search("embed|wte", tensor.name) for tensor in tensors)
-    loaded = [tensor for tensor in tensors if is_loaded(tensor.name)]
-    if not loaded:
-        return model
-    routed = [tensor for tensor in loaded if ".experts." in tensor.name]
-    if not counted:  # quantised tensors are packed, so only the config's count is right for them
-        total = sum(tensor.values for tensor in loaded)
-        encoder = sum(tensor.values for tensor in loaded if _TOWER.search(tensor.name))
-        in_experts = sum(tensor.values for tensor in routed)
-        counted = Weights.tally(total, routed=in_experts, encoder=encoder * (encoder < total), **experts)
-    exact = replace(
-        counted,
-        stored_bytes=sum(tensor.size_bytes for tensor in loaded),
-        stored_expert_bytes=sum(tensor.size_bytes for tensor in routed) or None,
-        estimated=False,
-    )
-    return replace(model, weights=exact)
+    weights = weights_of(list(tensors), model, experts)
+    return replace(model, weights=weights) if weights else model

@@ -3,6 +3,7 @@ import pytest
 from gqa_calc import InputError, cache_size, load_model
 from gqa_calc.sources import presets
 from gqa_calc.sources.model_yaml import to_yaml
+from gqa_calc.weights import Role
 
 PLAIN = "name: Modèle 模型\nlayers: 80\nquery_heads: 64\nkv_heads: 8\nhead_dim: 128\nmax_seq: 4096\n"
 MIXED = """
@@ -122,5 +123,5 @@ estimated: true
     assert row.kv_bytes == 2 * (16 * 2 * (64 + 32) + 25 * 160 + 100 * 16)
     assert row.state_bytes == 2 * (80 * 4 + 64 * 8) + 2 * 100
     assert row.cross_attention_bytes == 2 * 10 * 8 * 128
-    assert (model.weights.expert_parameters, model.weights.stored_bytes) == (800_000_000, 10**9)
+    assert (model.weights.of(Role.EXPERTS).parameters, model.weights.stored_bytes) == (800_000_000, 10**9)
     assert load_model(write("again.yaml", to_yaml(model))) == model

@@ -5,14 +5,13 @@ Only the types named here are counted: `make differential` holds each to 0.5% of
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gqa_calc.errors import InputError
-from gqa_calc.layers import Attention, Indexer, Latent, Layer, Part, Recurrent
-from gqa_calc.model import Weights
+from gqa_calc.layers import Attention, Indexer, Latent, Layer, Part
 from gqa_calc.sources.config import patterns, towers
 from gqa_calc.sources.config.quantization import Module, stored_bytes
 from gqa_calc.sources.config.values import Config, as_mapping
+from gqa_calc.weights import Piece, Role, Weights, projections
 
 _GATED = """
     afmoe aria_text axk1 baichuan bamba beam bitnet chatglm cohere cohere2 cohere2_moe cwm dbrx deepseek
@@ -74,19 +73,31 @@ def count_weights(family: str, config: Config, layers: Sequence[Layer], outer: C
         modules[Module("embedding")] += config.count("max_position_embeddings") * config.width
     for index, layer in enumerate(layers):
         own = layers[0] if family == "mllama_text_model" else layer  # cross-attention is of the same size
-        modules[Module("attention", index)] = sum(_mixer(family, config, part) for part in own)
+        for part in own:
+            for role, count in _mixer(family, config, part).items():
+                modules[Module(role, index)] += count
         for role, count in _feed_forward(family, config, index, layer).items():
             modules[Module(role, index)] = count
 
-    routed = sum(count for module, count in modules.items() if module.role == "experts")
     stored = stored_bytes(modules, config if config.get("quantization_config") else outer)
-    return replace(
-        Weights.tally(modules.total(), routed=routed, encoder=encoder, **experts_of(config)),
+    return Weights.gather(
+        (Piece(each.layer, _ROLES[each.role], count, stored[each]) for each, count in modules.items()),
+        layers,
+        **experts_of(config),
+        mlp_width=config.optional("intermediate_size_mlp", "dense_intermediate_size", *_MLP_WIDTH),
+        expert_width=config.optional("moe_intermediate_size", *_MLP_WIDTH)
+        if config.optional(*_EXPERTS)
+        else None,
         tied_embeddings=tied,
-        stored_bytes=sum(stored.values()) if stored else None,
-        stored_expert_bytes=stored["experts"] if stored and routed else None,
         estimated=True,
     )
+
+
+_ROLES = {role.value: role for role in Role} | {
+    "encoder": Role.TOWER,
+    "shared": Role.MLP,
+    "router": Role.REPLICATED,
+}
 
 
 def experts_of(config: Config) -> dict[str, int]:
@@ -96,51 +107,34 @@ def experts_of(config: Config) -> dict[str, int]:
     }
 
 
-def _mixer(family: str, config: Config, part: Part) -> int:
+def _mixer(family: str, config: Config, part: Part) -> dict[str, int]:
     """The projections around one part of a layer's cache."""
     width = config.width
-    query_rank = config.optional("q_lora_rank")
+    rank = config.optional("q_lora_rank") or 0
     match part:
         case Attention():
             queries = part.head_dim * (2 if family in _OUTPUT_GATES else 1)
             keys_are_values = config.flag("attention_k_eq_v") and not part.window
             cached = 0 if part.shared else part.head_dim + (0 if keys_are_values else part.v_dim)
-            return width * (part.query_heads * (queries + part.v_dim) + part.kv_heads * cached)
+            return {
+                "attention": width * part.query_heads * (queries + part.v_dim),
+                "kv": width * part.kv_heads * cached,
+            }
         case Latent() if family == "deepseek_v4":
             if part.ratio > 1:  # a compressor's values and gates, twice over where its rows overlap
-                return width * part.latent_dim * (4 if part.top_k else 2)
+                return {"replicated": width * part.latent_dim * (4 if part.top_k else 2)}
             heads, output_rank = part.query_heads * part.latent_dim, config.count("o_lora_rank")
             outputs = output_rank * (heads + config.count("o_groups") * width)
-            return config.count("q_lora_rank") * (width + heads) + width * part.latent_dim + outputs
+            return {"attention": rank * heads + outputs, "replicated": width * (rank + part.latent_dim)}
         case Latent():
             plain = config.count("qk_nope_head_dim")
             values = config.optional("v_head_dim") or width // part.query_heads
-            heads = part.query_heads * (plain + part.rope_dim)
-            queries = query_rank * (width + heads) if query_rank else width * heads
+            queries = (rank or width) * part.query_heads * (plain + part.rope_dim)
             up = part.query_heads * (part.latent_dim * (plain + values) + values * width)
-            return queries + width * (part.latent_dim + part.rope_dim) + up
+            return {"attention": queries + up, "replicated": width * (rank + part.latent_dim + part.rope_dim)}
         case Indexer():
-            return ((query_rank or width) * config.count("index_n_heads") + width) * part.head_dim
-        case Recurrent():
-            return _recurrent(part, width)
-    return 0
-
-
-def _recurrent(part: Recurrent, width: int) -> int:
-    inner, state = part.inner_dim, part.state_dim
-    beside_input_and_output = {
-        "mamba": inner * (width + 2 * -(-width // 16) + 3 * state),  # a gate, the step size, and B, C and A
-        "mamba2": width * (inner + inner // 64),  # a gate, and a step size for each head
-        "delta_net": width * inner,  # a gate
-        "kda": 2 * state * (width + inner),  # two low-rank gates
-        "linear_attention": 3 * width * inner,  # Q, K and a gate
-        "convolution": 2 * width * inner,  # two gates
-    }
-    return (
-        (width + part.conv_kernel) * part.conv_channels()
-        + inner * width
-        + beside_input_and_output[part.mixer]
-    )
+            return {"replicated": ((rank or width) * config.count("index_n_heads") + width) * part.head_dim}
+    return {role.value: count for role, count in projections((part,), width).items()}
 
 
 def _feed_forward(family: str, config: Config, index: int, layer: Layer) -> dict[str, int]:

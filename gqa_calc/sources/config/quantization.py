@@ -1,7 +1,6 @@
 """The bytes that a config's `quantization_config` implies for each of a model's modules."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -36,18 +35,18 @@ _ROLES = {
 }
 
 
-def stored_bytes(modules: Mapping[Module, int], config: Config) -> Counter[str] | None:
-    """Bytes by role, or None for a 16-bit checkpoint."""
+def stored_bytes(modules: Mapping[Module, int], config: Config) -> dict[Module, int]:
     scheme = config.section("quantization_config" if config.get("quantization_config") else "quantization")
     if not scheme.given:
-        return None
+        return {module: 2 * count for module, count in modules.items()}
     bits = _quantised_bits(scheme)
     if config.get("expert_dtype") == "fp4":
         bits[Module("experts")] = _ALGORITHM_BITS["MXFP4"]
     bits |= dict.fromkeys(_named(name for key in _SKIP_KEYS for name in scheme.entries(key)), 16)
-    stored: Counter[str] = Counter()
+    stored = {}
     for module, count in modules.items():
-        stored[module.role] += int(count * bits.get(module, bits.get(Module(module.role), 16)) / 8)
+        role = "attention" if module.role in ("kv", "replicated") else module.role
+        stored[module] = int(count * bits.get(Module(role, module.layer), bits.get(Module(role), 16)) / 8)
     return stored
 
 
