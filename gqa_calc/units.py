@@ -51,8 +51,9 @@ def parse_count(value: Count, least: int = 1) -> int:
 
 
 def without_commas(text: str) -> str:
-    """Where no list is allowed, 15,552 can only be a number."""
-    return text.replace(",", "") if re.fullmatch(_GROUPED, text) else text
+    """Where no list is allowed, 15,552 is a number. 128,256 is still a list, as its items are round."""
+    is_number = re.fullmatch(_GROUPED, text) and any(int(item) % 32 for item in text.split(","))
+    return text.replace(",", "") if is_number else text
 
 
 def parse_parameters(value: Count) -> int:
@@ -66,6 +67,8 @@ def parse_parameters(value: Count) -> int:
 def parse_size(value: Count) -> int:
     """Read bytes. Text needs a unit, since GB and GiB differ by 7%."""
     size = _quantity(value, _SIZE_UNITS, "a size with a unit, such as 40GiB or 42.9GB")
+    if size >= 10**13 and re.fullmatch(r"[\d,]*,[1-9][\d,.]*\s*gi?b", str(value).strip().lower()):
+        raise InputError(f"{quoted(value)} reads as a list; give one size at a time, each with its unit.")
     if not 0 <= size < 2**60:
         raise InputError(f"{quoted(value)} is out of range; give a size from 0 B to 1,000,000 TiB.")
     return size
@@ -82,7 +85,7 @@ def parse_flops(value: Count) -> int:
     return _quantity(value, _FLOP_UNITS, "an arithmetic rate with a unit, such as 989 TFLOP/s")
 
 
-def parse_counts(values: Counts, usual_max: int = MAX_COUNT) -> list[int]:
+def parse_counts(values: Counts, usual_max: int = MAX_COUNT, least: int = 1) -> list[int]:
     """Read lists such as `4k,32k`, `1k..128k` (doubling) and `1..64:1` (a step), without repeats.
 
     `usual_max` settles commas: `100,200` is a list where 100,200 is past anything that people mean.
@@ -90,7 +93,7 @@ def parse_counts(values: Counts, usual_max: int = MAX_COUNT) -> list[int]:
     counts: list[int] = []
     for value in values if isinstance(values, Iterable) and not isinstance(values, str) else [values]:
         for item in _split(value.strip(), usual_max) if isinstance(value, str) else [value]:
-            more = _expand(item) if isinstance(item, str) else [parse_count(item)]
+            more = _expand(item, least) if isinstance(item, str) else [parse_count(item, least)]
             if len(counts) + len(more) > MAX_LIST:
                 raise InputError(f"A list holds at most {MAX_LIST:,} values; take a larger step.")
             counts += more
@@ -118,10 +121,10 @@ def _split(text: str, usual_max: int) -> list[str]:
     return items
 
 
-def _expand(item: str) -> Sequence[int]:
+def _expand(item: str, least: int) -> Sequence[int]:
     start, dots, rest = item.partition("..")
     if not dots:
-        return [parse_count(item)]
+        return [parse_count(item, least)]
     stop, colon, step = rest.partition(":")
     first, last = parse_count(start), parse_count(stop)
     if first > last:

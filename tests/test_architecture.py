@@ -45,7 +45,10 @@ def test_imports_point_down_and_the_engine_is_pure_python():
     ["llama2-70b --seq 4k", "config.json --csv -", "fit gemma3-27b --gpu h100 --engine vllm", "--help"],
 )
 def test_the_main_commands_load_no_heavy_library(line, write):
-    write("config.json", {"model_type": "llama"})
+    write(
+        "config.json",
+        {"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 64, "num_attention_heads": 1},
+    )
     code = f"import sys, gqa_calc.cli as cli; assert cli.run({line.split()}) < 2; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     heavy = {"torch", "transformers", "numpy", "numba", "matplotlib", "huggingface_hub"}

@@ -4,7 +4,9 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,6 +16,8 @@ from gqa_calc import InputError, __version__
 
 COMMANDS = ("sweep", "fit", "probe", "verify", "convert", "uptrain", "list", "show")
 _OWN_OPTIONS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
+_BAD_INPUT = 2
+_BUG = 70  # sysexits.h's EX_SOFTWARE. Python's own 1 is our "no"
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports those signals
 _EXTRAS = {"probe": "probe", "verify": "torch", "convert": "torch", "uptrain": "torch"}  # by command
 _EXTRA_FOR_MODULE = {"matplotlib": "plot", "torch": "torch"}  # whichever command needs it
@@ -77,7 +81,7 @@ def run(args: list[str]) -> int:
     except ModuleNotFoundError as error:
         extra = _EXTRA_FOR_MODULE.get(str(error.name).partition(".")[0]) or _EXTRAS.get(command)
         if extra is None:
-            raise
+            return _report_bug()
         problem = f'this needs {error.name}. In gqa-calc\'s checkout, run: pip install ".[{extra}]"'
     except BrokenPipeError:
         return _CLOSED_PIPE
@@ -85,15 +89,32 @@ def run(args: list[str]) -> int:
         problem = f"{error.filename or 'the output'}: {error.strerror or error}."
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except Exception:
+        return _report_bug()
     from gqa_calc.output.console import note
 
-    note("Error: " + problem.replace("\n", " "), "red")
-    return 2
+    with suppress(OSError):  # stderr may be full too
+        note("Error: " + problem.replace("\n", " "), "red")
+    return _BAD_INPUT
+
+
+def _report_bug() -> int:
+    import traceback
+
+    traceback.print_exc()
+    print("This is a bug in gqa-calc. Please report it, with the lines above.", file=sys.stderr)
+    return _BUG
 
 
 def main() -> None:
     gc.disable()  # start-up makes many objects and no garbage; commands that run long turn it on again
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("SIGTERM", "SIGHUP"):  # these end a command as Ctrl-C does, which removes its drafts
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    if sys.stderr is None:
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
+    if sys.stdout is None:  # a descriptor that takes no writes fails only the commands that print
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])

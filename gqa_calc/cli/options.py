@@ -9,9 +9,8 @@ import typer
 
 from gqa_calc import InputError, Model, load_model
 from gqa_calc.dtypes import DTYPES
-from gqa_calc.options import option
+from gqa_calc.options import one_count, one_length, option
 from gqa_calc.sources import presets
-from gqa_calc.units import parse_count
 
 _PLAN, _MODEL, _OUTPUT = "Planning", "Describing a model", "Output"
 _MODEL_HELP = "A preset, YAML file, config.json or its folder, GGUF file, or Hugging Face id."
@@ -123,7 +122,7 @@ def read_models(
         counts: list[Any] = []
         for name, text in zip(("layers", "heads", "head-dim", "hidden-size"), shape, strict=True):
             with option(name):
-                counts.append(text and parse_count(text))
+                counts.append(text and (one_length if name == "hidden-size" else one_count)(text))
         models = [
             Model.plain(layers=counts[0], query_heads=counts[1], head_dim=counts[2], hidden_size=counts[3])
         ]
@@ -137,5 +136,5 @@ def read_models(
         with option("source-seq"):
             if not any(part.kind == "cross_attention" for model in models for part in model.parts):
                 raise InputError("only an encoder-decoder has a source; leave it out.")
-            models = [model.with_source_seq(source_seq) for model in models]
+            models = [model.with_source_seq(one_length(source_seq)) for model in models]
     return models

@@ -11,6 +11,7 @@ from gqa_calc.errors import InputError
 from gqa_calc.grid import Grid
 from gqa_calc.options import words
 from gqa_calc.output.console import note
+from gqa_calc.output.files import check_destinations, is_stdout, replacing
 from gqa_calc.units import plural
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Destinations:
         *,
         inputs: Iterable[str | None] = (),
     ) -> None:
+        if csv and is_stdout(csv):
+            csv = Path("-")
         self.json, self.csv, self.plot = json, csv, plot
         self.wants_table = not (json or csv)
         if json and str(csv) == "-":
@@ -39,10 +42,13 @@ class Destinations:
             raise InputError(f"--csv takes the name of a CSV file, not {csv}; give one such as plan.csv.")
         if plot and plot.suffix.lower() not in (".png", ".svg"):
             raise InputError(f"--plot {plot} must end in .png or .svg.")
-        if files := [path for path in (csv if str(csv) != "-" else None, plot, save) if path]:
-            from gqa_calc.output.export import check_destinations
-
-            check_destinations(files, [name for text in inputs if text for name in (text, *words(text))])
+        files = [
+            (csv if str(csv) != "-" else None, "CSV"),
+            (plot, plot.suffix[1:].upper() if plot else ""),
+            (save, "hardware"),
+        ]
+        read = [name for text in inputs if text for name in (text, *words(text))]
+        check_destinations([(path, kind) for path, kind in files if path], read)
         if plot:
             import_module("gqa_calc.output.plot")
 
@@ -56,7 +62,7 @@ class Destinations:
         """`names` is the users' text in the rows."""
         if self.wants_table:
             return
-        from gqa_calc.output.export import replacing, write_csv, write_json
+        from gqa_calc.output.export import write_csv, write_json
         from gqa_calc.output.progress import progress
 
         if self.csv and str(self.csv) != "-":

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Generic, NamedTuple, TextIO, TypeVar
 
 from rich.cells import cell_len
@@ -48,7 +49,8 @@ def show(*items: str | Text | Table, wrap: bool = True) -> None:
 
 def note(text: str, style: str = "dim") -> None:
     """A line on stderr, left whole in a log so that it can be searched."""
-    sys.stdout.flush()
+    with suppress(OSError):  # it is only to keep the order; the command reports it as it ends
+        sys.stdout.flush()
     _write(sys.stderr, styled((text, style)), wrap=sys.stderr.isatty())
 
 

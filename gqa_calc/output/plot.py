@@ -16,7 +16,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from gqa_calc.errors import InputError
 from gqa_calc.grid import CacheSize
 from gqa_calc.output.console import printable
-from gqa_calc.output.export import replacing
+from gqa_calc.output.files import replacing
 from gqa_calc.output.sweep_view import split_axes
 from gqa_calc.units import GIB, KIB, MIB, format_bytes, format_ratio, plural
 

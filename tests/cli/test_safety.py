@@ -1,6 +1,7 @@
 """Users' text stays text, limits hold, and no ending leaves a broken file."""
 
 import csv
+import os
 import shlex
 import signal
 import struct
@@ -65,7 +66,12 @@ PAST_LIMITS = {
     "yaml aliases": ("m.yaml", lambda: BOMB, "", "256 aliases"),
     "layers": (
         "m.json",
-        lambda: {"model_type": "llama", "num_hidden_layers": 2**31},
+        lambda: {
+            "model_type": "llama",
+            "num_hidden_layers": 2**31,
+            "hidden_size": 64,
+            "num_attention_heads": 1,
+        },
         "",
         "1 to 4,096 layers",
     ),
@@ -114,12 +120,82 @@ def test_a_full_disk_leaves_the_old_file(spawn, write, tmp_path):
     assert (process.returncode, old.read_text(), list(tmp_path.iterdir())) == (2, "old", [old])
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_leaves_the_old_file(stop, spawn, write, tmp_path):
     old = write("out.csv", "old")
-    process = spawn(HUGE, "--csv out.csv", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = spawn(HUGE, "--csv out.csv", preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
     while process.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".*.csv")):
         time.sleep(0.01)
     process.send_signal(stop)
     assert "Traceback" not in process.communicate()[1]
     assert (process.returncode, old.read_text(), list(tmp_path.iterdir())) == (130, "old", [old])
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "content"),
+    [
+        ("--csv", "a.yaml", MODEL),
+        ("--csv", "a.gguf", b"GGUF\3\0\0\0"),
+        ("--csv", "notes", "Some notes, of mine"),
+        ("--csv", "a.csv", "# my model\n" + MODEL),
+        ("--csv", "a.csv", {"model_type": "llama"}),
+        ("--plot", "a.png", MODEL),
+        ("--plot", "a.svg", b"\x89PNG"),
+        ("probe --save", "a.yaml", MODEL),
+    ],
+)
+def test_an_output_replaces_only_a_file_of_its_own_kind(option, name, content, refusal, write):
+    before = write(name, content).read_bytes()
+    assert "is not replaced" in refusal(option, name, "gpt2")
+    assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize("output", ["--csv a.csv", "--csv a.txt", "--plot a.png", "--plot a.svg"])
+def test_an_output_replaces_its_own_earlier_file(output, cli):
+    path = Path(output.split()[1])
+    cli("gpt2", output)
+    before = path.read_bytes()
+    assert cli("phi-2", output).status == 0
+    assert path.read_bytes() != before
+
+
+@linux_only
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_log_that_the_shell_appends_to_keeps_its_lines(stream, spawn, write):
+    log = write("log", "earlier\n")
+    with log.open("a") as file:
+        spawn(f"gpt2 --seq 1 --csv /dev/{stream}", **{stream: file}).communicate()
+    assert log.read_text().startswith("earlier\nmodel,groups")
+
+
+def test_a_symlink_loop_as_an_output(refusal):
+    Path("a.csv").symlink_to("a.csv")
+    assert "symbolic links" in refusal("gpt2 --csv a.csv")
+
+
+def test_closed_streams_fail_only_what_needs_them(spawn):
+    process = spawn("gpt2", preexec_fn=lambda: os.close(1))
+    assert (process.communicate()[1], process.returncode) == ("Error: the output: Bad file descriptor.\n", 2)
+    assert spawn("gpt2 --csv out.csv", preexec_fn=lambda: os.closerange(1, 3)).wait() == 0
+    assert Path("out.csv").read_text().startswith("model,")
+
+
+def test_a_bug_is_never_read_as_does_not_fit(cli, monkeypatch):
+    monkeypatch.setattr("gqa_calc.cache.Footprint.kv_bytes", lambda *_: 1 / 0)
+    status, _, err = cli("fit gpt2 --gpu h100")
+    assert status == 70
+    assert "ZeroDivisionError" in err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--layers 2 --heads 2 --head-dim 64,128,256",
+        "--layers 2 --heads 2 --head-dim 96,256",
+        "--layers 2 --heads 2 --head-dim 8 --hidden-size 256,512",
+        "fit gpt2 --gpu h100 --seq 128,256",
+        "fit gpt2 --gpu h100 --weights 70,140GB",
+    ],
+)
+def test_a_list_never_passes_for_one_number(line, refusal):
+    assert "list" in refusal(line)
