@@ -38,18 +38,19 @@ def _models() -> None:
 
 
 def _gpus() -> None:
-    from gqa_calc.planning.hardware import SHORT_FORMS, load_hardware
+    from gqa_calc.planning.gpu_presets import SHORT_FORMS, rows
+    from gqa_calc.planning.hardware import preset
 
     columns: list[Column[Any]] = [
         Column("preset", lambda gpu: gpu.name, left=True),
         Column(
-            "also", lambda gpu: ", ".join(s for s, name in SHORT_FORMS.items() if name == gpu.name), left=True
+            "also", lambda gpu: ", ".join(s for s, name in SHORT_FORMS.items() if name == gpu.name), True, 1
         ),
         Column("usable memory", lambda gpu: format_bytes(gpu.memory_bytes)),
         Column("GB/s", lambda gpu: number(gpu.bytes_per_s // 10**9)),
         Column("TFLOP/s", lambda gpu: number(gpu.flops_per_s and gpu.flops_per_s // 10**12)),
     ]
-    show(table(columns, [load_hardware(path) for path in presets.paths("gpus").values()]))
+    show(table(columns, [preset(row) for row in rows().values()]))
 
 
 def _dtypes() -> None:

@@ -1,5 +1,0 @@
-memory: 23034 MiB
-reserved: 600 MiB  # assumed, from what CUDA reports on other cards
-bandwidth: 300 GB/s
-arithmetic: 121 TFLOP/s
-source: https://github.com/ai-dynamo/aiconfigurator/blob/095f58a51c4ca8e61b66ec108d86f223f8d559ce/aic-core/src/aiconfigurator_core/systems/l4.yaml

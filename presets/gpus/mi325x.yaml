@@ -1,4 +1,0 @@
-memory: 262128 MiB
-bandwidth: 6000 GB/s
-arithmetic: 1300 TFLOP/s
-source: https://github.com/stas00/ml-engineering/blob/744d01e18b79512572f64a6bbd8b5f4a725203a7/compute/accelerator/README.md
