@@ -26,7 +26,7 @@ METAL_LAYER_LATENCY_US = 185  # fitted to llama.cpp
 # What CUDA keeps where no log tells: 430 to 480 MiB on three GeForce cards, 468 to 768 on five others.
 GEFORCE_RESERVED_MIB, CUDA_RESERVED_MIB = 450, 600
 ASSUMED_RAM_BYTES_PER_S = 51_200_000_000
-ASSUMED_RAM = "two channels of DDR4-3200"
+ASSUMED_RAM = "51.2 GB/s, as from two channels of DDR4-3200"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,11 @@ class Hardware:
     def __post_init__(self) -> None:
         if self.memory_bytes <= 0 or self.bytes_per_s <= 0:
             raise InputError("memory, less what is reserved, and bandwidth must be above 0.")
+
+    @property
+    def is_assumed(self) -> bool:
+        """Whether its bandwidth is a guess, which `source` then describes."""
+        return (self.source or "").startswith("assumed")
 
     def to_yaml(self) -> str:
         def giga(rate: int | None, unit: str) -> str | None:
@@ -234,7 +239,7 @@ def system_memory(size: int, bytes_per_s: int | None = None) -> Hardware:
         name="cpu",
         memory_bytes=size,
         bytes_per_s=bytes_per_s or ASSUMED_RAM_BYTES_PER_S,
-        source=None if bytes_per_s else f"assumed: {ASSUMED_RAM}",
+        source=None if bytes_per_s else f"assumed to be {ASSUMED_RAM}",
         vendor="cpu",
         shared_memory=True,
         node_gpus=1,
