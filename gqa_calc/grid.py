@@ -1,19 +1,61 @@
+# ruff: noqa: RUF009 (`declare` makes a field)
 """The sweep: every combination of models, lengths, batches, cache types, GPU counts and groups."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from gqa_calc.cache import Footprint
-from gqa_calc.dtypes import CacheType, parse_cache_type
+from gqa_calc.dtypes import DTYPES, CacheType, parse_cache_type
 from gqa_calc.errors import InputError
 from gqa_calc.layers import Latent
 from gqa_calc.model import Model
-from gqa_calc.options import counts, option, words
-from gqa_calc.units import Counts
+from gqa_calc.options import counts, counts_or_words, declare, parse, words
 
 Row = TypeVar("Row", covariant=True)
 
 MAX_ROWS = 20_000_000
+
+
+def _cache_types(asked: Any) -> list[CacheType]:
+    if not (names := words(asked)):
+        raise InputError("The list is empty; give at least one type.")
+    return list(dict.fromkeys(map(parse_cache_type, names)))
+
+
+def _tps(asked: Any) -> list[int | str]:
+    found = counts_or_words("tp", asked, ("auto",))
+    if "auto" in found and len(found) > 1:
+        raise InputError("--tp auto cannot be part of a list; give either auto or numbers.")
+    return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Axes:
+    """The options that a sweep combines. None is one that was not given."""
+
+    seq: list[int] | None = declare(
+        None, lambda asked: counts("seq", asked), "N",
+        "Tokens in each sequence. Default: the model's maximum.", many=True,
+    )  # fmt: skip
+    batch: list[int] | None = declare(
+        None, lambda asked: counts("batch", asked), "N", "Concurrent sequences. Default: 1.", many=True
+    )
+    groups: list[int | Literal["all", "native"]] | None = declare(
+        None, lambda asked: counts_or_words("groups", asked, ("all", "native")), "G",
+        "KV groups: a number, native (as published) or all (MHA to MQA).", many=True,
+    )  # fmt: skip
+    kv_dtype: list[CacheType] | None = declare(
+        None, _cache_types, "TYPE", "Cache type, or K/V as in q8_0/q4_0. Default: bf16.",
+        many=True, choices=lambda: DTYPES,
+    )  # fmt: skip
+    tp: list[int | Literal["auto"]] | None = declare(
+        None, _tps, "N", "Tensor-parallel GPUs, or auto for the smallest layout that fits.", many=True
+    )
+
+    @property
+    def is_auto(self) -> bool:
+        return self.tp == ["auto"]
 
 
 class CacheSize(NamedTuple):
@@ -56,7 +98,7 @@ class Variant:
         kv, state, cross = whole.kv_bytes(seq), whole.state_bytes, whole.cross_attention_bytes
         per_token, total = whole.bytes_per_token(seq), kv + state + cross
         per_gpu = total if tp == 1 else self._per_gpu.total_bytes(seq)
-        reduction = self._mha.total_bytes(seq) / total if self._mha and total else None
+        reduction = round(self._mha.total_bytes(seq) / total, 6) if self._mha and total else None
 
         def row(batch: int) -> CacheSize:
             return tuple.__new__(CacheSize, (  # twice as fast as CacheSize(...)
@@ -75,50 +117,35 @@ def kind_of(model: Model) -> str:
     return {None: "mixed", 1: "MQA"}.get(model.groups, "GQA")
 
 
-def regroupings(model: Model, groups: Counts) -> list[Model]:
+def regroupings(model: Model, groups: Iterable[int | str]) -> list[Model]:
     """The model at each g asked for: `all`, `native` or numbers. Without groups, it is its only row."""
-    asked = list(groups) if isinstance(groups, Iterable) and not isinstance(groups, str) else [groups]
     found: list[Model] = []
-    for item in asked:
-        names = words(item.lower()) if isinstance(item, str) else []
-        if "native" in names or ("all" in names and model.groups is None):
+    for asked in groups:
+        if isinstance(asked, int):
+            found.append(model.with_groups(asked) if model.attention else model)
+            continue
+        if asked == "native" or model.groups is None:
             found.append(model)
-        if "all" in names:
+        if asked == "all":
             found += map(model.with_groups, model.valid_groups)
-        numbers = [name for name in names if name not in ("all", "native")] if names else [item]
-        if numbers:
-            sizes = counts("groups", numbers)
-            found += map(model.with_groups, sizes) if model.attention else [model]
-    if not found:
-        raise InputError("--groups: The list is empty; give numbers, native or all.")
     return list({variant.layers: variant for variant in found}.values())
 
 
 class Grid:
     """The rows of a sweep, checked when it is made and computed as they are read."""
 
-    def __init__(
-        self,
-        models: Sequence[Model],
-        *,
-        seq: Counts | None = None,
-        batch: Counts = 1,
-        groups: Counts = "all",
-        kv_dtype: str | Iterable[str] = "bf16",
-        tp: Counts = 1,
-    ) -> None:
-        seqs = None if seq is None else counts("seq", seq)
-        self.batches, tps = counts("batch", batch), counts("tp", tp)
-        with option("kv-dtype"):
-            dtypes = list(dict.fromkeys(map(parse_cache_type, words(kv_dtype))))
+    def __init__(self, models: Sequence[Model], **typed: Any) -> None:
+        self.axes = axes = Axes(**parse(Axes, typed))
+        self.batches, dtypes = axes.batch or [1], axes.kv_dtype or [parse_cache_type("bf16")]
+        tps = [size for size in axes.tp or [] if isinstance(size, int)] or [1]
         self.blocks: list[tuple[list[int], list[Variant]]] = []
         self.left_out = 0  # rows whose g and tp cannot go together
-        families = [(model, regroupings(model, groups)) for model in models]
-        if not families or not dtypes:
-            raise InputError("A list is empty; give at least one model and one cache type.")
+        families = [(model, regroupings(model, axes.groups or ["all"])) for model in models]
+        if not families:
+            raise InputError("A list is empty; give at least one model.")
         valid = {size for _, regrouped in families for each in regrouped for size in each.valid_tps}
         for model, regrouped in families:
-            lengths = seqs or [model.default_seq()]
+            lengths = axes.seq or [model.default_seq()]
             pairs = [(size, each) for size in tps for each in regrouped if size in each.valid_tps]
             # Rows may be left out, but never all those of a tp or of a model.
             if refused := [size for size in tps if size not in valid] or ([] if pairs else tps):

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
-from gqa_calc.errors import InputError, quoted
+from gqa_calc.errors import InputError, either, quoted
 from gqa_calc.units import Count, Counts, parse_counts
 
 Typed = Mapping[str, Any]  # options by name, as text or as Python values
@@ -88,6 +88,19 @@ def counts(name: str, values: Counts) -> list[int]:
         return parse_counts(values, _USUAL_MAX.get(name, 999))
 
 
+def counts_or_words(name: str, values: Counts, allowed: tuple[str, ...]) -> list[int | str]:
+    """A list of numbers that may also hold some words, such as `native,4,1`."""
+    found: list[int | str] = []
+    for item in listed(values):
+        names = words(item.lower()) if isinstance(item, str) else []
+        found += [word for word in names if word in allowed]
+        numbers = [word for word in names if word not in allowed] if names else [item]
+        found += counts(name, numbers) if numbers else []
+    if not found:
+        raise InputError(f"The list is empty; give numbers, or {either(allowed)}.")
+    return list(dict.fromkeys(found))
+
+
 def one_count(value: Count, usual_max: int = 999, least: int = 1) -> int:
     """One number, where 128,256 must not pass for one. Past `usual_max`, commas separate values."""
     first, *others = parse_counts([value], usual_max, least)
@@ -123,12 +136,3 @@ def listed(values: Any) -> list[Any]:
 def words(values: str | Iterable[str]) -> list[str]:
     """Read `bf16,fp8`, or several such lists, without repeats."""
     return list(dict.fromkeys(word.strip() for text in listed(values) for word in text.split(",")))
-
-
-def is_auto(tp: Counts) -> bool:
-    """Whether `--tp` asks for the smallest layout that fits."""
-    texts = [tp] if isinstance(tp, str) else tp if isinstance(tp, list | tuple) else []
-    asked = words(str(text).lower() for text in texts)
-    if "auto" in asked and len(asked) > 1:
-        raise InputError("--tp auto cannot be part of a list; give either auto or numbers.")
-    return asked == ["auto"]

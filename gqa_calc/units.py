@@ -151,3 +151,12 @@ def format_ratio(ratio: float) -> str:
 def plural(count: int, noun: str) -> str:
     """1 layer, 80 layers."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rounded(estimate: float) -> float:
+    """Six significant digits, which is more than any estimate knows."""
+    return float(f"{estimate:.6g}")
+
+
+def ceil_div(number: int, divisor: int) -> int:
+    return -(-number // divisor)

@@ -54,7 +54,8 @@ def _gpus() -> None:
 
 
 def _dtypes() -> None:
-    from gqa_calc.planning.weights import WEIGHT_TYPES
+    from gqa_calc.planning.weights import WEIGHT_BITS
+    from gqa_calc.sources.gguf_types import GGUF_TYPES
 
     cache: list[Column[Any]] = [
         Column("--kv-dtype", lambda dtype: dtype.name, left=True),
@@ -64,11 +65,10 @@ def _dtypes() -> None:
             "also", lambda dtype: ", ".join(s for s, name in SPELLINGS.items() if name == dtype.name), True, 1
         ),
     ]
+    bits = WEIGHT_BITS | {name.upper(): kind.bits for name, kind in GGUF_TYPES.items()}
     weights: list[Column[str]] = [
-        Column("--weights", lambda name: name.upper() if WEIGHT_TYPES[name].gguf else name, left=True),
-        Column("bits", lambda name: f"{WEIGHT_TYPES[name].body:.3g}"),
-        Column("embedding", lambda name: f"{WEIGHT_TYPES[name].embedding:.3g}"),
-        Column("head", lambda name: f"{WEIGHT_TYPES[name].head:.3g}"),
+        Column("--weights", str, left=True),
+        Column("bits", lambda name: f"{bits[name]:.3g}"),
     ]
-    show(table(cache, list(DTYPES.values())), "", table(weights, list(WEIGHT_TYPES)))
+    show(table(cache, list(DTYPES.values())), "", table(weights, list(bits)))
     show("", "Bits include scales. A cache type's are for a head of 128 values.")

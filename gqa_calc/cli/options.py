@@ -1,33 +1,67 @@
 """The options that commands share, so that each has one name and one meaning everywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from gqa_calc import InputError, Model, load_model
-from gqa_calc.dtypes import DTYPES
-from gqa_calc.options import one_count, one_length, option
+from gqa_calc.grid import Axes
+from gqa_calc.options import one_count, one_length, option, options_of, spelled
 from gqa_calc.sources import presets
 
-_PLAN, _MODEL, _OUTPUT = "Planning", "Describing a model", "Output"
-_MODEL_HELP = "A preset, YAML file, config.json or its folder, GGUF file, or Hugging Face id."
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_MODEL, _OUTPUT = "Describing a model", "Output"
+_MODEL_HELP = "A preset, YAML file, config.json or its folder, GGUF file, Ollama name or Hugging Face id."
 
 
 def _option(
-    metavar: str, help: str, panel: str | None = None, *, name: str | None = None, choices: Any = None
+    metavar: str | None, help: str, panel: str | None = None, *, name: str | None = None, choices: Any = None
 ) -> Any:
     def complete(incomplete: str) -> list[str]:
         return [choice for choice in choices() if choice.startswith(incomplete)]
 
     settings: dict[str, Any] = {
-        "metavar": metavar,
+        "metavar": metavar or " ",  # typer shows <bool> for an empty one
         "rich_help_panel": panel,
         "autocompletion": choices and complete,
     }
     return typer.Option(*filter(None, [name]), help=help, show_default=False, **settings)
+
+
+def annotation(record: type, name: str) -> Any:
+    """A record's option, as typer declares one. It stays text, for the record to parse."""
+    declared = options_of(record)[name]
+    kind = bool if declared.metavar is None else Many if declared.many else One
+    about = _option(
+        declared.metavar, declared.help, declared.panel, name=spelled(name), choices=declared.choices
+    )
+    return Annotated[kind, about]
+
+
+def takes(*records: type, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Give a command these records' options in place of its `**typed`, ahead of its keyword-only ones."""
+
+    def decorate(command: Command) -> Command:
+        own = signature(command).parameters.values()
+        parameters = [each for each in own if each.kind == each.POSITIONAL_OR_KEYWORD]
+        for record in records:
+            for name, declared in options_of(record).items():
+                if name not in without:
+                    default, hint = False if declared.metavar is None else None, annotation(record, name)
+                    parameters.append(
+                        Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint)
+                    )
+        parameters += [each for each in own if each.kind == each.KEYWORD_ONLY]
+        command.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return decorate
 
 
 def model_names(incomplete: str) -> list[str]:
@@ -47,36 +81,9 @@ Checkpoint = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A checkpoint folder or a Hugging Face id.")
 ]
 Target = Annotated[Path, typer.Argument(metavar="TARGET", help="The new folder.")]
-Seq = Annotated[Many, _option("N", "Tokens in each sequence. Default: the model's maximum.")]
-Batch = Annotated[Many, _option("N", "Concurrent sequences. Default: 1.")]
-Groups = Annotated[Many, _option("G", "KV groups: a number, native (as published) or all (MHA to MQA).")]
-KvDtype = Annotated[
-    Many, _option("TYPE", "Cache type, or K/V as in q8_0/q4_0. Default: bf16.", choices=lambda: DTYPES)
-]
-Tp = Annotated[
-    Many, _option("N", "Tensor-parallel GPUs, or auto for the smallest layout that fits. Default: 1.")
-]
-
-Gpu = Annotated[
-    Many, _option("NAME", "A GPU preset or YAML file.", _PLAN, choices=lambda: presets.paths("gpus"))
-]
-Engine = Annotated[
-    One,
-    _option(
-        "NAME",
-        "vllm, vllm@VERSION or llama.cpp. Default: none.",
-        _PLAN,
-        choices=lambda: ["vllm", "llama.cpp"],
-    ),
-]
-Pp = Annotated[One, _option("N", "Pipeline stages. Default: 1.", _PLAN)]
-Replicas = Annotated[One, _option("N", "Copies of the layout that share the batch. Default: 1.", _PLAN)]
-Weights = Annotated[Many, _option("SIZE|TYPE", "The whole model's weights: 40GiB, fp8, int4, Q4_K_M.", _PLAN)]
-Utilization = Annotated[One, _option("SHARE", "Share of memory to use. Default: the engine's.", _PLAN)]
-Overhead = Annotated[One, _option("SIZE", "Each GPU's overhead, in place of the estimate.", _PLAN)]
-KvBudget = Annotated[One, _option("SIZE", "Each GPU's cache memory, as in an engine's log.", _PLAN)]
-BatchedTokens = Annotated[One, _option("N", "vLLM's max batched tokens; llama.cpp's micro-batch.", _PLAN)]
-MaxSequences = Annotated[One, _option("N", "A replica's cap on sequences. Default: the engine's.", _PLAN)]
+Batch = Annotated[Many, annotation(Axes, "batch").__metadata__[0]]
+Groups = Annotated[Many, annotation(Axes, "groups").__metadata__[0]]
+KvDtype = Annotated[Many, annotation(Axes, "kv_dtype").__metadata__[0]]
 
 Layers = Annotated[One, _option("N", "Layers of a model that has no file.", _MODEL)]
 Heads = Annotated[One, _option("N", "Its query heads.", _MODEL)]
@@ -84,10 +91,10 @@ HeadDim = Annotated[One, _option("N", "Its head size.", _MODEL)]
 HiddenSize = Annotated[One, _option("N", "Its width, to count the K and V projections.", _MODEL)]
 SourceSeq = Annotated[One, _option("N", "An encoder-decoder's source tokens. Default: 512.", _MODEL)]
 AssumePlain = Annotated[
-    bool, _option("", "Size an unchecked model by the plain formula.", _MODEL, name="--assume-plain")
+    bool, _option(None, "Size an unchecked model by the plain formula.", _MODEL, name="--assume-plain")
 ]
 
-Json = Annotated[bool, _option("", "Print JSON in place of the table.", _OUTPUT, name="--json")]
+Json = Annotated[bool, _option(None, "Print JSON in place of the table.", _OUTPUT, name="--json")]
 Csv = Annotated[Path | None, _option("FILE", "Write CSV in place of the table; - for stdout.", _OUTPUT)]
 Plot = Annotated[Path | None, _option("FILE", "Draw a .png or .svg.", _OUTPUT)]
 

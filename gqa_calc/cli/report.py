@@ -15,6 +15,7 @@ from gqa_calc.output.files import check_destinations, is_stdout, replacing
 from gqa_calc.units import plural
 
 if TYPE_CHECKING:
+    from gqa_calc.planning.placement import Replica
     from gqa_calc.planning.planner import Plans
 
 
@@ -88,29 +89,33 @@ class Destinations:
                 write_json(rows, sys.stdout, written)
 
 
-def note_assumptions(grid: Grid, plans: "Plans | None" = None, *, seq_given: bool) -> None:
-    notes = []
-    for lengths, variants in grid.blocks:
-        model = variants[0].published
-        notes += [f"{model.name}: {text}" for text in model.notes]
-        if not seq_given:
-            notes.append(f"No --seq: {model.name} is sized at its maximum, {plural(lengths[0], 'token')}.")
-        elif model.max_seq and max(lengths) > model.max_seq:
+def note_assumptions(grid: Grid, plans: "Plans | None" = None, replica: "Replica | None" = None) -> None:
+    """`replica` is the placement, where there is only one."""
+    notes = [
+        f"{each[0].published.name}: {text}" for _, each in grid.blocks for text in each[0].published.notes
+    ]
+    if plans:
+        sized = [(lengths, planners[0].engine.model) for lengths, planners in plans.blocks]
+    else:
+        sized = [(lengths, variants[0].published) for lengths, variants in grid.blocks]
+    for lengths, model in sized:
+        if not grid.axes.seq:
+            whose = "its maximum" if lengths[0] == model.max_seq else "the engine's default"
+            notes.append(f"No --seq: {model.name} is sized at {whose}, {plural(lengths[0], 'token')}.")
+        elif model.max_seq and max(lengths) > model.max_seq and not replica:
             past = f"{max(lengths):,} tokens is past the maximum of {model.name}, {model.max_seq:,}"
             notes.append(f"{past}; computed all the same.")
     if grid.left_out:
         left_out = grid.left_out * (len(plans) // len(grid) if plans else 1)
         notes.append(f"Left out {plural(left_out, 'row')} whose g and tp cannot go together.")
-    for _, planners in plans.blocks if plans else []:
-        for planner in planners:
-            notes += planner.engine.assumptions(planner.variant.model, planner.variant.dtype)
-            if not planner.gpu.flops_per_s:
-                notes.append(
-                    f"The arithmetic rate of {planner.gpu.name} is unknown, so speed is from bandwidth alone."
-                )
-            if planner.weights and not planner.variant.model.weights:
-                notes.append(
-                    f"For speed, {planner.variant.model.name} is taken to read all its weights at each step."
-                )
+    for planner in plans.planners if plans else []:
+        engine = planner.engine
+        notes += [*engine.machine.notes, *engine.assumptions(replica or planner.search.asked)]
+        if not engine.gpu.flops_per_s:
+            notes.append(
+                f"The arithmetic rate of {engine.gpu.name} is unknown, so speed is from bandwidth alone."
+            )
+        if engine.model.weights and not engine.deployment.model.weights:
+            notes.append(f"For speed, {engine.model.name} is taken to read all its weights at each step.")
     for text in dict.fromkeys(notes):
         note(text)

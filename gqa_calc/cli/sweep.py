@@ -1,35 +1,23 @@
 from pathlib import Path
 from typing import Any
 
-from gqa_calc.api import plans
+from gqa_calc.api import plans, sizes
 from gqa_calc.cli import options as o
 from gqa_calc.cli.report import Destinations, note_assumptions
 from gqa_calc.errors import InputError
-from gqa_calc.grid import Grid
-from gqa_calc.options import is_auto
+from gqa_calc.grid import Axes
+from gqa_calc.options import options_of, spelled
 from gqa_calc.output.console import MAX_TABLE_ROWS, note
 from gqa_calc.output.sweep_view import show_sweep
+from gqa_calc.planning.deployment import Deployment
 
 MAX_PLOT_ROWS = 200_000
 
 
+@o.takes(Axes, Deployment)
 def command(
     models: o.Models = None,
-    seq: o.Seq = None,
-    batch: o.Batch = None,
-    groups: o.Groups = None,
-    kv_dtype: o.KvDtype = None,
-    tp: o.Tp = None,
-    gpu: o.Gpu = None,
-    engine: o.Engine = None,
-    pp: o.Pp = None,
-    replicas: o.Replicas = None,
-    weights: o.Weights = None,
-    utilization: o.Utilization = None,
-    overhead: o.Overhead = None,
-    kv_budget: o.KvBudget = None,
-    batched_tokens: o.BatchedTokens = None,
-    max_sequences: o.MaxSequences = None,
+    *,
     layers: o.Layers = None,
     heads: o.Heads = None,
     head_dim: o.HeadDim = None,
@@ -39,6 +27,7 @@ def command(
     json: o.Json = False,
     csv: o.Csv = None,
     plot: o.Plot = None,
+    **typed: Any,
 ) -> None:
     """Size the KV cache, at every number of groups from MHA to MQA. This is the default command.
 
@@ -50,6 +39,8 @@ def command(
 
     Example: gqa-calc llama3.1-70b qwen3-32b --seq 1k..32k --gpu h100 --tp auto --csv plan.csv
     """
+    typed = o.given(**typed)
+    gpu = typed.get("gpu")
     out = Destinations(json, csv, plot, inputs=[*(models or []), *(gpu or [])])
     loaded = o.read_models(
         models,
@@ -58,17 +49,10 @@ def command(
         assume_plain=assume_plain,
         exact_weights=bool(gpu),
     )
-    axes = o.given(seq=seq, batch=batch, groups=groups, kv_dtype=kv_dtype, tp=tp)
-    planning = o.given(
-        engine=engine, pp=pp, replicas=replicas, weights=weights, utilization=utilization, overhead=overhead,
-        kv_budget=kv_budget, batched_tokens=batched_tokens, max_sequences=max_sequences,
-    )  # fmt: skip
-    auto = is_auto(tp or [])
-    if not gpu and (planning or auto):
-        name = next(iter(planning), "tp auto").replace("_", "-")
-        raise InputError(f"--{name} is for planning; add --gpu, such as --gpu h100.")
-    planned = plans(loaded, gpu, **axes, **planning) if gpu else None
-    grid = planned.grid if planned else Grid(loaded, **axes)
+    if not gpu and (planning := [name for name in typed if name in options_of(Deployment)]):
+        raise InputError(f"{spelled(planning[0])} is for planning; add --gpu, such as --gpu h100.")
+    planned = plans(loaded, **typed) if gpu else None
+    grid = planned.grid if planned else sizes(loaded, **typed)
     rows: Any = planned or grid
 
     fits_screen = len(rows) <= MAX_TABLE_ROWS
@@ -77,14 +61,17 @@ def command(
             f"{len(rows):,} rows are too many for a terminal; add --csv FILE or --json, or shorten a list."
         )
     if plot:
-        _draw(rows, plot, auto=auto)
-    gpu_names = [each.name for each in planned.gpus] if planned else []
-    out.export(rows, len(rows), [model.name for model in loaded] + gpu_names)
+        _draw(rows, plot, auto=grid.axes.is_auto)
+    engines = [planner.engine for planner in planned.planners] if planned else []
+    out.export(
+        rows, len(rows), [model.name for model in loaded] + [engine.machine.name for engine in engines]
+    )
     if out.wants_table and fits_screen:
         show_sweep(list(rows), [variant for _, variants in grid.blocks for variant in variants])
-    note_assumptions(grid, planned, seq_given=bool(seq))
-    if planned and not planned.blocks[0][1][0].engine.splits_by_layers:
-        note(f"GPUs are counted at --pp {pp or 1}. Another may take fewer, which `gqa-calc fit` shows.")
+    note_assumptions(grid, planned)
+    if engines and not engines[0].splits_by_layers:
+        pp = engines[0].deployment.pp or 1
+        note(f"GPUs are counted at --pp {pp}. Another may take fewer, which `gqa-calc fit` shows.")
 
 
 def _draw(rows: Any, path: Path, *, auto: bool) -> None:

@@ -1,15 +1,17 @@
-"""A plan on one screen: the verdict, one GPU's memory, the edges, the speed, and what to change or type."""
+"""A plan on one screen: the verdict, one GPU's memory, the limits, the speed, and what to change or type."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
+from gqa_calc.options import spelled
 from gqa_calc.output.console import duration, rate, show, styled
 from gqa_calc.output.sweep_view import split_axes
-from gqa_calc.planning.changes import Change
-from gqa_calc.planning.engine import NODE_GPUS, ceil_div
+from gqa_calc.planning.changes import Change, at_another_pp, on_fewest_gpus
+from gqa_calc.planning.planner import Answer
 from gqa_calc.planning.record import Fit
 from gqa_calc.units import format_bytes, plural
 
@@ -30,57 +32,94 @@ class _Slice(NamedTuple):
     basis: str
 
 
-def show_fit(
-    plan: Fit, changes: Sequence[Change], fewer: Fit | None, *, overhead_given: bool, budget_given: bool
-) -> None:
-    show(split_axes([plan])[0], "", _verdict(plan), "", *_memory(plan, overhead_given, budget_given), "")
-    show(*(f"{label:17}{text}" for label, text in _facts(plan, fewer)))
+def show_fit(answer: Answer, changes: Sequence[Change]) -> None:
+    row = answer.row
+    show(split_axes([row])[0], "", *_verdict(answer), "", *_memory(answer), "")
+    show(*(f"{label:17}{text}" for label, text in _facts(answer)))
     if changes:
-        show("", "Each of these changes would fit:", *map(_change, changes))
-    elif not plan.fits:
+        width = max(len(_flags(change.options)) for change in changes)
+        show("", "Each of these changes would fit:", *(_change(change, width) for change in changes))
+    elif not row.fits:
         show("", "No single change would fit; combine more GPUs with smaller --weights or --kv-dtype.")
-    elif plan.command:
-        times = f"each of the {plan.replicas} replicas" if plan.replicas > 1 else "it"
-        placeholder = ", with your checkpoint for MODEL" * (" MODEL" in plan.command)
-        show("", f"Start {times}{placeholder}:")
-        show(styled((plan.command, "cyan")), wrap=False)
+    elif row.command:
+        show_launch(row.command, row.replicas, answer.engine.launch_notes(answer.replica, row.seq))
 
 
-def _verdict(plan: Fit) -> Text:
-    where = f"{plan.gpus} × {plan.gpu}" + f" at g = {plan.groups}" * (not plan.native)
-    each, spare = "each" if plan.gpus > 1 else "it", plan.kv_budget_bytes - plan.allocated_bytes
-    if plan.fits:
-        return styled(("Fits", "bold green"), f" on {where}, with {format_bytes(spare)} to spare on {each}.")
-    excess = (plan.weights_bytes or 0) + plan.kv_budget_bytes - plan.memory_bytes
-    if not plan.kv_budget_bytes:  # the weights alone may be too much
-        used = (plan.weights_bytes or 0) + plan.overhead_bytes + plan.reserved_bytes
-        spare -= max(used - plan.memory_bytes, 0)
-    if plan.max_batch_limit != "memory":
-        why = f"that is past {_LIMITS[plan.max_batch_limit]}"
-    elif plan.kv_budget_bytes and excess > 0:
-        why = f"the weights and --kv-budget are {format_bytes(excess)} past its memory"
+def show_launch(command: str, replicas: int, notes: Sequence[str]) -> None:
+    times = f"each of the {replicas} replicas" if replicas > 1 else "it"
+    placeholder = ", with your checkpoint for MODEL" if re.search(r" MODEL\b", command) else ""
+    show("", f"Start {times}{placeholder}:")
+    show(styled((command, "cyan")), wrap=False)
+    show(*notes)
+
+
+def _verdict(answer: Answer) -> Iterator[str | Text]:
+    row, engine = answer.row, answer.engine
+    where = row.gpu if engine.machine.is_fixed else f"{row.gpus} × {row.gpu}"
+    if not row.native:
+        where += f" at g = {row.groups}"
+    each, spare = "each" if row.gpus > 1 else "it", row.kv_budget_bytes - row.allocated_bytes
+    if row.fits:
+        left = format_bytes(max(spare - row.margin_bytes, 0))
+        yield styled(("Fits", "bold green"), f" on {where}, with {left} to spare on {each}.")
+    elif row.verdict == "tight":
+        side = f"has {format_bytes(spare)} to spare" if spare >= 0 else f"is {format_bytes(-spare)} short"
+        margin = format_bytes(row.margin_bytes)
+        yield styled(
+            ("Too close to call", "bold yellow"), f" on {where}: {each} {side}, give or take {margin}."
+        )
+        yield f"To settle it, start {engine.title} once, and {engine.how_to_settle}."
     else:
-        why = f"{each} is {format_bytes(-spare) if spare < 0 else 'one block'} short"
-    return styled(("Does not fit", "bold red"), f" on {where}: {why}.")
+        yield styled(("Does not fit", "bold red"), f" on {where}: {_why_not(row, each)}.")
 
 
-def _memory(plan: Fit, overhead_given: bool, budget_given: bool) -> Iterator[str | Text]:
-    """A heading, a bar of one GPU's memory, and a line for each slice of it."""
-    free = plan.kv_budget_bytes - plan.allocated_bytes
-    allocation = f"as {plan.engine} allocates it" if plan.engine else "the architecture's minimum"
-    overhead = "as given" if overhead_given else "an estimate; --overhead sets it"
-    held_back = f"; {format_bytes(plan.reserved_bytes)} is held back" * bool(plan.reserved_bytes)
-    budget = f"of a {format_bytes(plan.kv_budget_bytes)} cache budget" + ", as given" * budget_given
-    slices = [
-        _Slice("weights", "█", "blue", plan.weights_bytes or 0, _BASES[plan.weights_basis]),
-        _Slice("cache", "▓", "cyan", plan.allocated_bytes, allocation),
-        _Slice("overhead", "▒", "yellow", plan.overhead_bytes + plan.reserved_bytes, overhead + held_back),
-        _Slice("free", "░", "dim", max(free, 0), budget),
+def _why_not(row: Fit, each: str) -> str:
+    if row.max_batch_limit != "memory":
+        return f"that is past {_LIMITS[row.max_batch_limit]}"
+    weights = row.weights_bytes or 0
+    if row.kv_budget_bytes and (excess := weights + row.kv_budget_bytes - row.memory_bytes) > 0:
+        return f"the weights and --kv-budget are {format_bytes(excess)} past its memory"
+    short = row.allocated_bytes - row.kv_budget_bytes
+    if not row.kv_budget_bytes:  # the weights alone may be too much
+        short += max(weights + row.overhead_bytes + row.reserved_bytes - row.memory_bytes, 0)
+    return (
+        f"{each} is {format_bytes(short)} short"
+        if short > 0
+        else "the engine cannot hand out all that is left"
+    )
+
+
+def _slices(answer: Answer) -> list[_Slice]:
+    row, asked = answer.row, answer.engine.deployment
+    free = max(row.kv_budget_bytes - row.allocated_bytes, 0)
+    allocation = f"as {answer.engine.title} allocates it" if row.engine else "the architecture's minimum"
+    overhead = "an estimate" if asked.overhead is None else "as given"
+    if row.reserved_bytes:
+        overhead += f", with {format_bytes(row.reserved_bytes)} that is reserved"
+    budget = f"of a {format_bytes(row.kv_budget_bytes)} cache budget"
+    if asked.kv_budget is not None:
+        budget += ", as given"
+    elif row.margin_bytes:
+        budget += f"; the margin is {format_bytes(row.margin_bytes)}"
+    return [
+        _Slice("weights", "█", "blue", row.weights_bytes or 0, _BASES[row.weights_basis]),
+        _Slice("cache", "▓", "cyan", row.allocated_bytes, allocation),
+        _Slice("overhead", "▒", "yellow", row.overhead_bytes + row.reserved_bytes, overhead),
+        _Slice("free", "░", "dim", free, budget),
     ]
+
+
+def _memory(answer: Answer) -> Iterator[str | Text]:
+    """A heading, a bar of one GPU's memory, and a line for each slice of it."""
+    row, slices = answer.row, _slices(answer)
     ends = list(accumulate((each.size for each in slices), initial=0))
-    needs = f" needs {format_bytes(ends[-1])} of its" if free < 0 and not budget_given else ","
-    yield f"{'The fullest' if plan.pp > 1 else 'One'} GPU{needs} {format_bytes(plan.memory_bytes)}:"
-    edges = [round(end * _BAR_CELLS / max(ends[-1], plan.memory_bytes)) for end in ends]
+    is_over = row.allocated_bytes > row.kv_budget_bytes and answer.engine.deployment.kv_budget is None
+    needs = f" needs {format_bytes(ends[-1])} of its" if is_over else ","
+    which = "The fullest GPU" if row.pp > 1 else "One GPU"
+    if answer.replica.tightest(row.seq).device.vendor == "cpu":
+        which = "The host"
+    yield f"{which}{needs} {format_bytes(row.memory_bytes)}:"
+    edges = [round(end * _BAR_CELLS / max(ends[-1], row.memory_bytes)) for end in ends]
     widths = [stop - start for start, stop in pairwise(edges)]
     yield styled(*((each.mark * width, each.style) for each, width in zip(slices, widths, strict=True)))
     for name, mark, style, size, basis in slices:
@@ -88,43 +127,62 @@ def _memory(plan: Fit, overhead_given: bool, budget_given: bool) -> Iterator[str
         yield styled((mark, style), f" {name:9}{shown:>11}  ", (basis, "dim"))
 
 
-def _fewest(plan: Fit) -> str:
-    if not plan.min_gpus:
-        return "none at this context" if plan.max_batch_limit == "model" else "no --tp holds it at this --pp"
-    replicas = f"{plan.min_gpus_replicas} replicas of " * (plan.min_gpus_replicas != 1)
-    layout = f", as {replicas}tp {plan.min_gpus_tp} at pp {plan.min_gpus_pp}"
-    return f"{plan.min_gpus:,}" + layout * (plan.min_gpus > 1)
+def layout_words(row: Any) -> str:
+    """2 replicas of tp 4, pp 2."""
+    sizes = [f"{name} {size}" for name in ("tp", "dp", "pp") if (size := getattr(row, name)) > 1]
+    layout = ", ".join([*sizes, "ep"] if row.ep else sizes) or "one GPU"
+    return f"{row.replicas:,} replicas of {layout}" if row.replicas > 1 else layout
 
 
-def _facts(plan: Fit, fewer: Fit | None) -> list[tuple[str, str]]:
-    longest = "no limit"
-    if plan.max_seq_limit:
-        longest = f"{plural(plan.max_seq or 0, 'token')} at this batch, set by {_LIMITS[plan.max_seq_limit]}"
-    facts = [
-        ("Largest batch", f"{plan.max_batch:,} at this context, set by {_LIMITS[plan.max_batch_limit]}"),
-        ("Longest context", longest),
-        ("Fewest GPUs", _fewest(plan)),
-    ]
-    if fewer:
-        facts.append(("At another --pp", _fewest(fewer)))
-    if (gpus := plan.tp * plan.pp) > NODE_GPUS:
-        nodes = ceil_div(gpus, NODE_GPUS)
-        facts.append(("Nodes", f"{nodes} a replica, at {NODE_GPUS} GPUs each; speed leaves out the network"))
-    if plan.engine and plan.engine.startswith("vllm") and plan.max_batch:
-        facts.append(
-            ("vLLM will log", f"about {plan.kv_tokens:,} tokens, concurrency {plan.concurrency:.2f}x")
-        )
-    if plan.decode_seconds_per_token:
-        likely = f"{rate(plan.decode_tokens_per_s_low)} to {rate(plan.decode_tokens_per_s_high)}"
-        step = duration(plan.decode_seconds_per_token)
-        facts += [
-            ("Decode estimate", f"{rate(plan.decode_tokens_per_s)} tokens/s over the batch, likely {likely}"),
-            ("", f"{step} a token, {plan.decode_cache_share:.0%} of it on the cache"),
-        ]
-    return facts
+def _fleet(row: Fit) -> str:
+    """Its GPUs and layout, with its speed, since a layout can save GPUs by being slow."""
+    layout = f", as {layout_words(row)}" if row.gpus > 1 else ""
+    speed = f", at {duration(row.decode_seconds_per_token)} a token" if row.decode_seconds_per_token else ""
+    return f"{row.gpus:,}{layout}{speed}"
 
 
-def _change(change: Change) -> Text:
-    options = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in change.options.items())
-    outcome = f"{plural(change.plan.gpus, 'GPU')}, up to batch {change.plan.max_batch:,}"
-    return styled(f"  {change.what:22}", (f"{options:24}", "cyan"), f"  {outcome}")
+def _fewest(answer: Answer) -> str:
+    if fewest := on_fewest_gpus(answer):
+        return _fleet(fewest.row)
+    if answer.row.min_gpus:
+        return f"{answer.row.min_gpus:,}"
+    return (
+        "none at this context" if answer.row.max_batch_limit == "model" else "no layout holds it at this --pp"
+    )
+
+
+def _facts(answer: Answer) -> Iterator[tuple[str, str]]:
+    row, engine, replica = answer
+    yield "Largest batch", f"{row.max_batch:,} at this context, set by {_LIMITS[row.max_batch_limit]}"
+    if row.max_seq_limit:
+        longest = plural(row.max_seq or 0, "token")
+        yield "Longest context", f"{longest} at this batch, set by {_LIMITS[row.max_seq_limit]}"
+    else:
+        yield "Longest context", "no limit"
+    if not engine.machine.is_fixed:
+        yield "Fewest GPUs", _fewest(answer)
+        if fewer := at_another_pp(answer):
+            yield "At another --pp", _fleet(fewer.row)
+    if (nodes := engine.nodes(replica.layout)) > 1:
+        yield "Nodes", f"{nodes} a replica, with {plural(replica.layout.gpus // nodes, 'GPU')} each"
+    yield from engine.facts(replica, row)
+    if row.decode_seconds_per_token:
+        likely = f"{rate(row.decode_tokens_per_s_low)} to {rate(row.decode_tokens_per_s_high)}"
+        step = duration(row.decode_seconds_per_token)
+        yield "Decode alone", f"{rate(row.decode_tokens_per_s)} tokens/s over the batch, likely {likely}"
+        yield "", f"{step} a token, {row.decode_cache_share:.0%} of it on the cache; no prefill"
+
+
+def _flags(options: dict[str, Any]) -> str:
+    words = []
+    for name, value in options.items():
+        if value is False:
+            words.append(f"without {spelled(name)}")
+        else:
+            words.append(spelled(name) if value is True else f"{spelled(name)} {value}")
+    return " ".join(words)
+
+
+def _change(change: Change, width: int) -> Text:
+    outcome = f"{plural(change.row.gpus, 'GPU')}, up to batch {change.row.max_batch:,}"
+    return styled(f"  {change.what:22}", (_flags(change.options).ljust(width), "cyan"), f"  {outcome}")

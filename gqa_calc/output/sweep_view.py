@@ -19,13 +19,15 @@ _AXES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "kv_dtype": ("cache", str),
     "weights": ("weights", lambda weights: f"{weights} weights" if weights else ""),
     "gpu": ("GPU", str),
-    "tp": ("tp", lambda tp: f"tp {tp}" * (tp > 1)),
-    "pp": ("pp", lambda pp: f"pp {pp}" * (pp > 1)),
-    "replicas": ("replicas", lambda replicas: f"{replicas} replicas" * (replicas > 1)),
+    "tp": ("tp", lambda tp: f"tp {tp}" if tp > 1 else ""),
+    "dp": ("dp", lambda dp: f"dp {dp}" if dp > 1 else ""),
+    "ep": ("ep", lambda ep: "ep" if ep else ""),
+    "pp": ("pp", lambda pp: f"pp {pp}" if pp > 1 else ""),
+    "replicas": ("replicas", lambda replicas: f"{replicas} replicas" if replicas > 1 else ""),
     "engine": ("engine", lambda engine: engine or ""),
 }
 _PLAN_COLUMNS: list[Column[Any]] = [
-    Column("fits", lambda row: "yes" if row.fits else "no", left=True),
+    Column("fits", lambda row: "yes" if row.fits else row.verdict, left=True),
     Column("max\nbatch", lambda row: number(row.max_batch)),
     Column("max\ntokens", lambda row: number(row.max_seq), spare=2),
     Column("min\nGPUs", lambda row: number(row.min_gpus)),
@@ -38,6 +40,12 @@ def _column(title: str, field: str, text: Callable[[Any], str], **settings: Any)
     return Column(title, lambda row: text(getattr(row, field)), **settings)
 
 
+def _cell(value: str | int | None) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value if isinstance(value, str) else number(value)
+
+
 def split_axes(rows: Sequence[Any]) -> tuple[Text, list[Column[Any]]]:
     """A title of the axes that do not vary, and a column for each that does."""
     words, columns = [], []
@@ -46,8 +54,7 @@ def split_axes(rows: Sequence[Any]) -> tuple[Text, list[Column[Any]]]:
         if len(values) == 1:
             words.append(label(values.pop()))
         elif values:
-            is_text = isinstance(values.pop(), str)
-            columns.append(_column(title, field, str if is_text else number, left=is_text))
+            columns.append(_column(title, field, _cell, left=any(isinstance(each, str) for each in values)))
     return styled((" · ".join(filter(None, words)), "bold")), columns
 
 

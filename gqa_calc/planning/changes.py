@@ -1,49 +1,74 @@
-"""For a plan that does not fit, the single changes that would. Each is planned in full, not guessed."""
+"""What else a user could ask for. Each is planned in full, and not guessed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from math import inf
 from typing import Any, NamedTuple
 
 from gqa_calc.errors import InputError
-from gqa_calc.planning.engine import Engine, ceil_div
+from gqa_calc.planning.engines.base import Remedy
+from gqa_calc.planning.planner import Answer
 from gqa_calc.planning.record import Fit
+from gqa_calc.units import ceil_div
+
+_STAGES = (1, 2, 3, 4, 8, 16)
 
 
 class Change(NamedTuple):
     what: str
     options: dict[str, Any]  # the arguments of `fit` that change
-    plan: Fit
+    row: Fit
 
 
-def fewer_gpus(plan: Fit, replan: Callable[..., Fit]) -> Fit | None:
+def _fewest_options(row: Fit) -> dict[str, Any]:
+    names = ("tp", "dp", "ep", "pp", "replicas")
+    return {name: getattr(row, f"min_gpus_{name}") for name in names}
+
+
+def on_fewest_gpus(answer: Answer) -> Answer | None:
+    """The plan for the layout that takes the fewest GPUs at this --pp."""
+    with suppress(InputError):  # such as more GPUs than the machine has
+        return answer.replan(**_fewest_options(answer.row)) if answer.row.min_gpus else None
+    return None
+
+
+def at_another_pp(answer: Answer) -> Answer | None:
     """The plan at another number of stages that takes the fewest GPUs, if that is fewer than this one's."""
-    best = plan
-    for pp in (1, 2, 3, 4, 8, 16):
+    best = answer
+    for pp in () if answer.engine.splits_by_layers else _STAGES:
+        least = best.row.min_gpus
+        if pp == answer.row.pp or (least and pp >= least):
+            continue
         with suppress(InputError):
-            if pp != plan.pp and pp < (best.min_gpus or inf):
-                best = min(best, replan(tp="auto", pp=pp), key=lambda each: each.min_gpus or inf)
-    return None if best is plan else best
+            other = answer.replan(tp="auto", pp=pp)
+            if other.row.min_gpus and (not least or other.row.min_gpus < least):
+                best = other
+    return None if best is answer else on_fewest_gpus(best)
 
 
-def changes(plan: Fit, engine: Engine, replan: Callable[..., Fit]) -> Iterator[Change]:
-    """`replan` takes changed arguments. Within each kind of change, the first that fits is offered."""
-    cache_types, weight_types = engine.smaller_types
-    fewest = {"tp": plan.min_gpus_tp, "pp": plan.min_gpus_pp, "replicas": plan.min_gpus_replicas}
-    layouts = [{key: value for key, value in fewest.items() if value != getattr(plan, key)}]
-    kinds: dict[str, list[dict[str, Any]]] = {
-        "a higher cap": [{"max_sequences": ceil_div(plan.batch, plan.replicas)}]
-        * (plan.max_batch_limit == "engine"),
-        "more GPUs": layouts if plan.min_gpus else [{"tp": "auto", "pp": 2**power} for power in range(1, 5)],
-        "a smaller cache type": [{"kv_dtype": name} for name in cache_types],
-        "smaller weights": [{"weights": name} for name in weight_types],
-        "a shorter context": [{"seq": plan.max_seq}] if plan.max_seq else [],
-        "a smaller batch": [{"batch": plan.max_batch}] if plan.max_batch else [],
-    }
-    for what, candidates in kinds.items():
+def _remedies(answer: Answer) -> Iterator[Remedy]:
+    row = answer.row
+    if row.max_batch_limit == "engine":
+        yield "a higher cap", [{"max_sequences": ceil_div(row.batch, row.replicas * row.dp)}]
+    if row.min_gpus:
+        wanted = _fewest_options(row)
+        differing = {name: value for name, value in wanted.items() if value != getattr(row, name)}
+        if answer.engine.deployment.tp == "auto":
+            differing["tp"] = wanted["tp"]
+        yield "more GPUs" if row.min_gpus > row.gpus else "another layout", [differing]
+    else:
+        yield "more GPUs", [{"tp": "auto", "pp": pp} for pp in (2, 4, 8, 16)]
+    yield from answer.engine.remedies(row)
+    if row.max_seq:
+        yield "a shorter context", [{"seq": row.max_seq}]
+    if row.max_batch:
+        yield "a smaller batch", [{"batch": row.max_batch}]
+
+
+def changes(answer: Answer) -> Iterator[Change]:
+    """For a load that does not fit, the first change of each kind that would."""
+    for what, candidates in _remedies(answer):
         for options in candidates:
             with suppress(InputError):
-                if (changed := replan(**options)).fits:
-                    is_regrouping = what == "more GPUs" and changed.gpus <= plan.gpus
-                    yield Change("another layout" if is_regrouping else what, options, changed)
+                if (changed := answer.replan(**options).row).fits:
+                    yield Change(what, options, changed)
                     break

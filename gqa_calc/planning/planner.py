@@ -1,224 +1,203 @@
 """Plans for a sweep's rows on given GPUs. `fit` is the same path with one row."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from gqa_calc.errors import InputError, did_you_mean, either, quoted
-from gqa_calc.grid import CacheSize, Grid, Variant, check_rows, combine
-from gqa_calc.options import option
+from gqa_calc.errors import InputError
+from gqa_calc.grid import Axes, Grid, Variant, check_rows, combine
+from gqa_calc.options import Typed, combinations, parse
 from gqa_calc.planning import speed
-from gqa_calc.planning.engine import NODE_GPUS, Command, Engine, Launch, Layout
-from gqa_calc.planning.hardware import Hardware
-from gqa_calc.planning.record import Fit
-from gqa_calc.planning.replica import Replica
-from gqa_calc.planning.weights import weight_bytes, weight_type, weights_label
-from gqa_calc.units import MAX_COUNT, Count, parse_count, parse_size
+from gqa_calc.planning.deployment import Deployment
+from gqa_calc.planning.engines import engine_for
+from gqa_calc.planning.engines.base import Engine
+from gqa_calc.planning.placement import Layout, Outlook, Replica
+from gqa_calc.planning.record import Fewest, Fit, Limits, Memory, Speed, Where, flatten
+from gqa_calc.planning.search import Fleet, Search
+from gqa_calc.planning.weights import weights_label
+from gqa_calc.units import ceil_div, rounded
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """A plan's settings beside the sweep's, as typed. docs/commands.md describes them."""
+class Answer(NamedTuple):
+    """A row, with the engine and the placement that it came from."""
 
-    auto_tp: bool = False
-    pp: Count = 1
-    replicas: Count | None = None
-    engine: str | None = None
-    utilization: float | str | None = None
-    weights: Count | None = None
-    overhead: Count | None = None
-    kv_budget: Count | None = None
-    batched_tokens: Count | None = None
-    max_sequences: Count | None = None
+    row: Fit
+    engine: Engine
+    replica: Replica
 
-    def read(self, name: str, parse: Callable[[Count], int] = parse_count) -> int | None:
-        with option(name.replace("_", "-")):
-            return None if getattr(self, name) is None else parse(getattr(self, name))
-
-    def engine_on(self, gpu: Hardware) -> Engine:
-        name, at, version = (self.engine or "none").strip().lower().partition("@")
-        settings = (
-            gpu,
-            _utilization(self.utilization),
-            self.read("batched_tokens"),
-            self.read("max_sequences"),
-        )
-        if name == "vllm":
-            from gqa_calc.planning.vllm import Vllm
-
-            return Vllm(*settings, version if at else Vllm.version)
-        if name in ("llama.cpp", "llama-cpp", "llama_cpp", "llamacpp") and not at:
-            from gqa_calc.planning.llama_cpp import LlamaCpp
-
-            return LlamaCpp(*settings)
-        if name != "none" or at:
-            hint = did_you_mean(name, ["vllm", "llama.cpp"])
-            raise InputError(
-                f"--engine: {quoted(self.engine)} is not vllm, vllm@VERSION, llama.cpp or none.{hint}"
-            )
-        if self.batched_tokens or self.max_sequences:
-            name = "--batched-tokens" if self.batched_tokens else "--max-sequences"
-            raise InputError(f"{name} is an engine's setting; add --engine vllm or --engine llama.cpp.")
-        return Engine(*settings)
-
-
-def _utilization(value: float | str | None) -> float | None:
-    if value is None:
-        return None
-    text = str(value).strip()
-    with suppress(ValueError):
-        if 0 < (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
-            return share
-    raise InputError(f"--utilization: {quoted(value)} is not a share of memory; give one such as 0.9 or 90%.")
+    def replan(self, **typed: Any) -> "Answer":
+        """The answer with some options changed."""
+        (changed,) = combinations(Deployment, typed)
+        changed |= {name: values[0] for name, values in parse(Axes, typed).items()}
+        seq, batch = changed.pop("seq", self.row.seq), changed.pop("batch", self.row.batch)
+        return Planner(replace(self.engine.deployment, **changed)).answer(seq, batch)
 
 
 class Planner:
-    """One variant on one kind of GPU, with a replica for each layout that it may take."""
+    """One deployment, for any load."""
 
-    def __init__(self, variant: Variant, gpu: Hardware, options: Options) -> None:
-        model, dtype = variant.model, variant.dtype
-        self.variant, self.gpu, self.options, self.engine = variant, gpu, options, options.engine_on(gpu)
-        self._replicas, pp = options.read("replicas") or 1, options.read("pp") or 1
-        overhead, self._budget = options.read("overhead", parse_size), options.read("kv_budget", parse_size)
-        if options.auto_tp and self._budget is not None:
-            raise InputError(
-                "--kv-budget belongs to one layout; give --tp a number, or leave the budget out."
-            )
-        with option("weights"):
-            if (kind := weight_type(options.weights)) and not self.engine.loads(kind):
-                usual = either(self.engine.smaller_types[1])
-                raise InputError(
-                    f"{self.engine.name} is not planned with {kind} weights; try {usual}, or a size."
-                )
-            weights = weight_bytes(variant.published, model, options.weights)
-        if weights is None and self._budget is None:
-            raise InputError(
-                f"The weights of {model.name} cannot be counted from what was given; pass their size, such as"
-                " --weights 16GiB, or name the checkpoint's folder or hub id."
-            )
-        self._weights_label = weights_label(options.weights)
-        self.weights = weights and self.engine.loaded(model, weights)
+    def __init__(self, deployment: Deployment) -> None:
+        self.engine = engine_for(deployment)
+        self.search = Search(self.engine)
+        self.variant = cache(self._variant)
+        self.decode = cache(self._decode)
+        self.launcher = cache(self.engine.launcher)
 
-        def replica(layout: Layout) -> Replica:
-            return Replica(
-                model, dtype, layout, self.engine, self.weights, overhead=overhead, kv_budget=self._budget
-            )
+    def _variant(self, tp: int) -> Variant:
+        return Variant(self.engine.deployment.model, self.engine.model, self.engine.dtype, tp)
 
-        self._asked = replica(Layout(variant.tp, pp))
-        self._choices = [self._asked]
-        # A given budget belongs to the given layout: another would leave a different one.
-        for layout in self.engine.layouts(model, pp) if self._budget is None else []:
-            with suppress(InputError):
-                self._choices += [replica(layout)] if layout != self._asked.layout else []
-        self._choices.sort(key=lambda choice: choice.gpus)
-        self._largest = ([c for c in self._choices if c.gpus <= NODE_GPUS] or self._choices)[-1]
-        # Auto takes the smallest layout that fits, up to this size. Past it, it takes the fewest GPUs.
-        self._auto_gpus = options.auto_tp * (NODE_GPUS if options.replicas is None else MAX_COUNT)
-        self._for = cache(self._prepare)
-
-    def _prepare(self, layout: Layout) -> tuple[Variant, speed.Decode | None, Command | None]:
-        asked, model, dtype = self.variant, self.variant.model, self.variant.dtype
-        variant = asked if layout.tp == asked.tp else Variant(asked.published, model, dtype, layout.tp)
-        launch = Launch(model, dtype, layout, self.options.weights, self._budget)
-        decode = speed.Decode(model, self.weights, dtype, self.gpu, layout) if self.weights else None
-        return variant, decode, self.engine.command(launch) if asked.native else None
+    def _decode(self, replica: Replica) -> speed.Decode | None:
+        return speed.Decode(self.engine, replica) if self.engine.model.weights else None
 
     def at(self, seq: int) -> Callable[[int], Fit]:
         """The plan at this length, as a function of the batch."""
-        is_past_model = seq > (self.variant.model.max_seq or seq)
-        plans: dict[Replica, Callable[[int, int, tuple[int | None, ...]], Fit]] = {}
-        holds: dict[Replica, int] = {}  # filled as needed: most batches never reach the larger layouts
+        holds: dict[Layout, int] = {}
+        sheets: dict[Replica, _Sheet] = {}
 
         def row(batch: int) -> Fit:
-            best, best_gpus, first = self._search(seq, batch, holds)
-            replica, replicas = self._asked, self._replicas
-            if self.options.auto_tp:
-                replica = first or self._largest
-                if best and not first and self.options.replicas is None:
-                    replica, replicas = best, best_gpus // best.gpus
-            if replica not in plans:
-                plans[replica] = self._plan(replica, seq)
-            fewest = (
-                (best_gpus, *best.layout, best_gpus // best.gpus)
-                if best and not is_past_model
-                else (None,) * 4
-            )
-            return plans[replica](batch, replicas, fewest)
+            fleet, fewest = self.search.fleets(seq, batch, holds)
+            if fleet.replica not in sheets:
+                sheets[fleet.replica] = _Sheet(self, fleet.replica, seq)
+            return sheets[fleet.replica].row(batch, fleet, fewest)
 
         return row
 
-    def _search(
-        self, seq: int, batch: int, holds: dict[Replica, int]
-    ) -> tuple[Replica | None, int, Replica | None]:
-        """The layout that takes the fewest GPUs, their number, and the smallest one that auto may take."""
-        best, best_gpus, first = None, 0, None
-        for choice in self._choices:
-            if best and choice.gpus > best_gpus and (first or choice.gpus > self._auto_gpus):
-                break
-            if (most := holds.get(choice)) is None:
-                most = holds[choice] = choice.holds(seq)
-            if not most:
-                continue
-            if not first and most * self._replicas >= batch and choice.gpus <= self._auto_gpus:
-                first = choice
-            gpus = choice.gpus * -(-batch // most)  # at a tie, fewer replicas win within a node
-            if not best or gpus < best_gpus or (gpus == best_gpus and choice.gpus <= NODE_GPUS):
-                best, best_gpus = choice, gpus
-        return best, best_gpus, first
+    def answer(self, seq: int, batch: int) -> Answer:
+        fleet, fewest = self.search.fleets(seq, batch, {})
+        row = _Sheet(self, fleet.replica, seq).row(batch, fleet, fewest)
+        return Answer(row, self.engine, fleet.replica.for_load(seq, ceil_div(batch, row.replicas * row.dp)))
 
-    def _plan(self, replica: Replica, seq: int) -> Callable[[int, int, tuple[int | None, ...]], Fit]:
-        variant, decode, command = self._for(replica.layout)
-        size: Callable[[int], CacheSize] = variant.at(seq)
-        step = decode.at(seq) if decode else None
-        (most, batch_limit), room = replica.max_batch(seq), replica.room(seq)
-        weights, overhead, reserved, budget, pool = replica.tightest(seq)
-        each = pool.sequence_bytes(seq)
-        capacity = (pool.tokens(budget, seq), pool.concurrency(budget, seq)) if each else (0, 0.0)
-        basis = self.weights and self.weights.basis
-        memory = (self.gpu.memory_bytes, weights, basis, overhead, reserved, budget)
-        where = (self.gpu.name, self.engine.name, self._weights_label, replica.layout.pp)
-        full_rate = most / step(most)[0] if step and most else None
 
-        def plan(batch: int, replicas: int, fewest: tuple[int | None, ...]) -> Fit:
-            share = -(-batch // replicas)  # the busiest replica's sequences
-            timing: tuple[float | None, ...] = (None,) * 5
-            if step and share <= room:
-                seconds, cache_share = step(share)
-                rate = batch / seconds
-                timing = (seconds, rate, rate * speed.LOW, rate * speed.HIGH, cache_share)
-            row, line = size(batch), command(seq, share, most) if command and share <= most else None
-            if replicas > 1 or replica.layout.pp > 1:
-                row = row._replace(bytes_per_gpu=row.bytes_per_gpu // batch * share // replica.layout.pp)
-            return tuple.__new__(Fit, (
-                *row, *where, replicas, replicas * replica.gpus, share <= most, most * replicas, batch_limit,
-                *replica.max_seq(share), *fewest, *capacity, *memory, each * share, *timing,
-                full_rate and full_rate * replicas, line,
-            ))  # fmt: skip
+class _Sheet:
+    """One layout at one length: all that its rows share, whatever the batch."""
 
-        return plan
+    def __init__(self, planner: Planner, replica: Replica, seq: int) -> None:
+        self._planner, self._replica, self._seq = planner, replica, seq
+        engine, variant = planner.engine, planner.variant(replica.layout.tp)
+        self._size, self._is_published = variant.at(seq), variant.native
+        self._labels = (engine.machine.name, engine.name, weights_label(engine.deployment.weights))
+        self._basis = engine.weights_basis
+        self._most, self._limit = replica.max_batch(seq)
+        self._hopeful_room = replica.room(seq, Outlook.HOPEFUL)
+        self._steps: dict[Replica, Callable[[int], tuple[float, float]] | None] = {}
+        step = self._step(replica.for_load(seq, self._most)) if self._most else None
+        self._full_rate = self._most / step(self._most)[0] if step else None
+
+    def row(self, batch: int, fleet: Fleet, fewest: Fleet | None) -> Fit:
+        layout = self._replica.layout
+        ranks = fleet.replicas * layout.dp
+        share = ceil_div(batch, ranks)  # the busiest rank's sequences
+        placed, size = self._replica.for_load(self._seq, share), self._size(batch)
+        if ranks > 1 or layout.pp > 1:
+            size = size._replace(bytes_per_gpu=size.bytes_per_gpu // batch * share // layout.pp)
+        limits = self._limits(share, ranks)
+        launcher = self._planner.launcher(placed) if limits.fits and self._is_published else None
+        return flatten(
+            size,
+            Where(*self._labels, layout.dp, layout.ep, layout.pp, fleet.replicas, fleet.gpus),
+            limits,
+            self._fewest(fewest),
+            self._memory(placed, share),
+            self._speed(placed, batch, share, ranks),
+            launcher(self._seq, share) if launcher else None,
+        )
+
+    def _limits(self, share: int, ranks: int) -> Limits:
+        if share <= self._most:
+            verdict = "fits"
+        elif self._limit == "memory" and share <= min(self._hopeful_room, self._replica.max_sequences):
+            verdict = "tight"
+        else:
+            verdict = "no"
+        longest, limit = self._replica.max_seq(share)
+        return Limits(verdict == "fits", verdict, self._most * ranks, self._limit, longest, limit)
+
+    def _fewest(self, fleet: Fleet | None) -> Fewest:
+        if fleet is None or self._limit == "model":
+            return Fewest()
+        layout = fleet.replica.layout
+        return Fewest(fleet.gpus, layout.tp, layout.dp, layout.ep, layout.pp, fleet.replicas)
+
+    def _memory(self, placed: Replica, share: int) -> Memory:
+        seq, stage = self._seq, placed.tightest(self._seq)
+        pool, buffers = stage.pool, stage.pool.buffer_bytes(seq, share)
+        budget = max(stage.budget_bytes - buffers, 0)
+        return Memory(
+            kv_tokens=pool.tokens(budget, seq),
+            concurrency=round(pool.concurrency(budget, seq), 4),
+            memory_bytes=stage.device.memory_bytes,
+            weights_bytes=None if stage.weights is None else stage.weights_bytes,
+            weights_basis=self._basis,
+            overhead_bytes=stage.overhead_bytes + buffers,
+            reserved_bytes=stage.reserved_bytes,
+            margin_bytes=stage.margin_bytes,
+            kv_budget_bytes=budget,
+            allocated_bytes=pool.allocated_bytes(seq, share),
+        )
+
+    def _step(self, placed: Replica) -> Callable[[int], tuple[float, float]] | None:
+        if placed not in self._steps:
+            decode = self._planner.decode(placed)
+            self._steps[placed] = decode.at(self._seq) if decode else None
+        return self._steps[placed]
+
+    def _speed(self, placed: Replica, batch: int, share: int, ranks: int) -> Speed:
+        full_rate = rounded(self._full_rate * ranks) if self._full_rate else None
+        step = self._step(placed) if share <= self._hopeful_room else None
+        if step is None:
+            return Speed(max_batch_tokens_per_s=full_rate)
+        seconds, cache_share = step(share)
+        rate = batch / seconds
+        figures = (seconds, rate, rate * speed.LOW, rate * speed.HIGH, 1 / seconds, cache_share)
+        return Speed._make((*map(rounded, figures), full_rate))
+
+
+def deployments(grid: Grid, typed: Typed) -> list[list[Deployment]]:
+    """For each of a grid's models, a deployment for each GPU, type of weights and variant."""
+    cases = combinations(Deployment, typed)
+    check_rows(len(grid) * len(cases))
+    if len(grid.blocks) > 1 and any(isinstance(case.get("weights"), int) for case in cases):
+        raise InputError("--weights: with several models, give a type such as fp8; a size is one model's.")
+
+    def deployment(variant: Variant, case: dict[str, Any]) -> Deployment:
+        return Deployment(
+            model=variant.published,
+            groups=None if variant.native else variant.model.groups,
+            kv_dtype=variant.dtype if grid.axes.kv_dtype else None,
+            tp="auto" if grid.axes.is_auto else variant.tp if grid.axes.tp else None,
+            **case,
+        )
+
+    return [[deployment(each, case) for case in cases for each in variants] for _, variants in grid.blocks]
 
 
 class Plans:
-    """A grid's rows for each GPU and `Options`, checked when it is made and computed as they are read."""
+    """A grid's rows for each deployment, checked when it is made and computed as they are read."""
 
-    def __init__(self, grid: Grid, gpus: Sequence[Hardware], options: Sequence[Options]) -> None:
-        self.grid, self.gpus, self._cases = grid, gpus, list(product(gpus, options))
-        check_rows(len(self))
-        if not self._cases:
-            raise InputError("A list is empty; give at least one GPU and one type of weights.")
-        if len(grid.blocks) > 1 and any(each.weights and not weight_type(each.weights) for each in options):
-            raise InputError(
-                "--weights: with several models, give a type such as fp8; a size is one model's."
-            )
-        self.blocks = [
-            (lengths, [Planner(variant, *case) for case in self._cases for variant in variants])
-            for lengths, variants in grid.blocks
-        ]
+    def __init__(self, grid: Grid, typed: Typed) -> None:
+        self.grid = grid
+        self.blocks: list[tuple[list[int], list[Planner]]] = []
+        for each in deployments(grid, typed):
+            for lengths, planners in groupby(map(Planner, each), self._lengths):
+                self.blocks.append((lengths, list(planners)))
+
+    def _lengths(self, planner: Planner) -> list[int]:
+        return self.grid.axes.seq or [planner.engine.default_seq()]
+
+    @property
+    def planners(self) -> list[Planner]:
+        return [planner for _, planners in self.blocks for planner in planners]
 
     def __len__(self) -> int:
-        return len(self.grid) * len(self._cases)
+        return sum(len(lengths) * len(planners) for lengths, planners in self.blocks) * len(self.grid.batches)
 
     def __iter__(self) -> Iterator[Fit]:
         return combine(self.blocks, self.grid.batches)
+
+    def only_answer(self) -> Answer:
+        if len(self) != 1:
+            raise InputError("fit takes one value for each option; use sweep for lists.")
+        (([seq], [planner]),) = self.blocks
+        return planner.answer(seq, self.grid.batches[0])

@@ -6,13 +6,11 @@ The constants are fitted once, to published measurements; `make accuracy` shows 
 from collections.abc import Callable
 from math import log2
 
-from gqa_calc.dtypes import CacheType
 from gqa_calc.layers import Rows
-from gqa_calc.model import Model
-from gqa_calc.planning.engine import Layout
-from gqa_calc.planning.hardware import Hardware
-from gqa_calc.planning.weights import WeightBytes
-from gqa_calc.sources.totals import Totals
+from gqa_calc.planning.engines.base import Engine
+from gqa_calc.planning.placement import Replica
+from gqa_calc.planning.weights import head_bytes
+from gqa_calc.weights import Role
 
 WEIGHT_EFFICIENCY = 0.86  # share of the rated bandwidth that streaming the weights reaches
 CACHE_EFFICIENCY = 0.72  # and that attention reaches on the cache
@@ -27,16 +25,24 @@ LOW, HIGH = 0.73, 1.165  # the likely range around the estimate
 class Decode:
     """One replica's decode step. Its stages run one after another, so only tp makes it faster."""
 
-    def __init__(
-        self, model: Model, weights: WeightBytes, dtype: CacheType, gpu: Hardware, layout: Layout
-    ) -> None:
-        tp, counts = layout.tp, model.weights or Totals(parameters=int(weights.total) // 2 or 1).spread(model)
-        active = counts.active_parameters
-        self._idle_share = 1 - counts.active_experts / counts.experts if counts.experts else 0
-        dense = weights.dense + weights.head
+    def __init__(self, engine: Engine, replica: Replica) -> None:
+        model, dtype, gpu, tp, weights = (
+            engine.model,
+            engine.dtype,
+            engine.gpu,
+            replica.layout.tp,
+            engine.model.weights,
+        )
+        assert weights
+        active = weights.active_parameters
+        self._idle_share = 1 - weights.active_experts / weights.experts if weights.experts else 0
+        dense = weights.of(Role.ATTENTION, Role.KV, Role.REPLICATED, Role.MLP).stored_bytes + head_bytes(
+            model
+        )
+        experts = weights.of(Role.EXPERTS).stored_bytes / replica.layout.dp
         self._dense_seconds = dense / tp / (gpu.bytes_per_s * WEIGHT_EFFICIENCY)
-        self._expert_seconds = weights.experts / tp / (gpu.bytes_per_s * WEIGHT_EFFICIENCY)
-        is_quantised = weights.total < 1.5 * counts.parameters
+        self._expert_seconds = experts / tp / (gpu.bytes_per_s * WEIGHT_EFFICIENCY)
+        is_quantised = weights.stored_bytes < 1.5 * weights.parameters
         layer_seconds = gpu.layer_latency_us / 1e6 + 2 * ALL_REDUCE_SECONDS * log2(tp)
         self._fixed_seconds = len(model.layers) * layer_seconds + is_quantised * active / tp * UNPACK_SECONDS
         self._per_byte = 1 / (gpu.bytes_per_s * CACHE_EFFICIENCY)

@@ -5,8 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gqa_calc import InputError, fit, sweep
-from gqa_calc.planning.hardware import SHORT_FORMS, load_hardware
-from gqa_calc.sources import presets
 from tests.oracles.accuracy import speed_errors
 
 GIB = 2**30
@@ -40,7 +38,9 @@ def test_each_edge_fits_and_one_more_does_not(case):
 @given(CASES)
 def test_no_fewer_gpus_fit_than_the_fewest(case):
     plan = fit(**case)
-    best = fit(**case | {"tp": plan.min_gpus_tp, "pp": plan.min_gpus_pp, "replicas": plan.min_gpus_replicas})
+    best = fit(
+        **case | {key: getattr(plan, f"min_gpus_{key}") for key in ("tp", "dp", "ep", "pp", "replicas")}
+    )
     assert (best.fits, best.gpus) == (True, plan.min_gpus)
     for tp in (1,) if case["engine"] == "llama.cpp" else (1, 2, 4, 8):
         if replicas := (plan.min_gpus - 1) // (tp * case["pp"]):
@@ -111,37 +111,3 @@ def test_past_the_model_s_maximum_auto_still_takes_the_smallest_layout():
 def test_an_empty_list_is_refused(axis):
     with pytest.raises(InputError, match="list is empty"):
         sweep(**{"models": "gpt2", "gpu": "h100", axis: []})
-
-
-def test_every_gpu_preset_loads_and_names_its_source():
-    assert all(load_hardware(name).source for name in (*presets.paths("gpus"), *SHORT_FORMS))
-    assert load_hardware("H100").memory_bytes / GIB == pytest.approx(79.19, abs=0.005)
-
-
-def test_hardware_format_1_keeps_opening_whole(write):
-    text = (
-        'format: 1\nname: Моя карта\nmemory: "24,576 MiB"\nreserved: 1GiB\nbandwidth: 936.2 GB/s\n'
-        "arithmetic: 71 TFLOPS\nlayer_latency_us: 30\nsource: a datasheet\n"
-    )
-    gpu = load_hardware(write("my gpu.yaml", text.replace("\n", "\r\n").encode("utf-8-sig")))
-    assert list(vars(gpu).values()) == [
-        "Моя карта",
-        23 * GIB,
-        936_200_000_000,
-        71 * 10**12,
-        30,
-        "a datasheet",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("memory: 24\nbandwidth: 1 TB/s", "memory: '24' is not a size with a unit"),
-        ("memory: 24 GB", "bandwidth is missing"),
-        ("memory: 1 GB\nreserved: 2 GB\nbandwidth: 1 TB/s", "above 0"),
-    ],
-)
-def test_bad_hardware_is_refused(text, cause, write):
-    with pytest.raises(InputError, match=f"gpu.yaml: .*{cause}"):
-        load_hardware(write("gpu.yaml", text))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,19 +10,11 @@ from gqa_calc.dtypes import CacheType
 from gqa_calc.errors import InputError, either, quoted
 from gqa_calc.layers import Attention, Indexer, Latent, Part, Recurrent
 from gqa_calc.model import Model
-from gqa_calc.planning.engine import (
-    ASSUMED_VOCAB_SIZE,
-    Command,
-    Engine,
-    Launch,
-    Layout,
-    Pool,
-    ceil_div,
-    split_layers,
-)
-from gqa_calc.planning.weights import WEIGHT_TYPES, WeightBytes, weight_type
+from gqa_calc.planning.engines.base import ASSUMED_VOCAB_SIZE, Engine, Launcher
+from gqa_calc.planning.placement import Layout, Pool, Replica, Space, split_layers
+from gqa_calc.planning.weights import WEIGHT_BITS, in_16_bits
 from gqa_calc.sources.hub import SITE, Repo
-from gqa_calc.units import GIB
+from gqa_calc.units import GIB, ceil_div
 
 
 class Release(NamedTuple):
@@ -100,8 +92,11 @@ class Blocks(Pool):
                 total += count * (-(-min(size - sliding + self._in_flight, seq) // block_size) + sliding)
         return total
 
-    def usable_bytes(self, budget: int) -> int:
-        return max(budget - self.block_bytes, 0)  # one block is the null block
+    def spaces(self, budget: int) -> list[Space]:
+        return [Space("cache", max(budget - self.block_bytes, 0), self.sequence_bytes)]
+
+    def room(self, budget: int, seq: int) -> int:
+        return max(budget - self.block_bytes, 0) // self.sequence_bytes(seq)
 
     def concurrency(self, budget: int, seq: int) -> float:
         return budget // self.block_bytes / self.blocks(seq)
@@ -114,26 +109,28 @@ class Blocks(Pool):
         )
 
 
-@dataclass(frozen=True)
 class Vllm(Engine):
-    version: str = ".".join(map(str, NEWEST))
+    title = "vLLM"
+    takes = ("dp", "ep", "batched_tokens", "max_sequences", "mtp", "eager", "text_only")
+
+    @property
+    def caches_prefixes(self) -> bool:
+        return True
 
     @cached_property
     def release(self) -> Release:
         """A version without its patch number means that series' last release."""
-        match = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?", self.version)
+        match = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?", self.version or "0.36")
         version = tuple(map(int, match.groups("999"))) if match else ()
         if version < min(CHANGES) or version[:2] > NEWEST:
-            raise InputError(
-                f"gqa-calc knows vLLM 0.9.1 to {Vllm.version}, not {quoted(self.version)}; try vllm@0.19."
-            )
+            raise InputError(f"gqa-calc knows vLLM 0.9.1 to 0.36, not {quoted(self.version)}; try vllm@0.19.")
         return Release(
             **{k: v for since, changes in CHANGES.items() if since <= version for k, v in changes.items()}
         )
 
     @property
     def name(self) -> str:
-        return f"vllm@{self.version}"
+        return f"vllm@{self.version or '0.36'}"
 
     @property
     def _is_large(self) -> bool:
@@ -141,31 +138,50 @@ class Vllm(Engine):
 
     @property
     def max_sequences(self) -> int:
-        if self.sequences and self.sequences > self._batched:
+        if self.deployment.max_sequences and self.deployment.max_sequences > self.batched_tokens:
             raise InputError(
-                f"vLLM batches {self._batched:,} tokens, too few for --max-sequences {self.sequences};"
+                f"gqa-calc knows vLLM 0.9.1 to 0.36, not {quoted(self.version)}; try vllm@0.19."
                 " raise --batched-tokens."
             )
-        return self.sequences or min(1024 if self._is_large else 256, self._batched)
+        return self.deployment.max_sequences or min(1024 if self._is_large else 256, self.batched_tokens)
 
     @property
-    def _batched(self) -> int:
+    def batched_tokens(self) -> int:
         is_largest = self.release.has_160_gib_tier and self.gpu.memory_bytes >= 160 * GIB
-        return self.batched_tokens or (16384 if is_largest else 8192 if self._is_large else 2048)
+        return self.deployment.batched_tokens or (16384 if is_largest else 8192 if self._is_large else 2048)
 
     @property
     def _utilization(self) -> float:
-        return self.utilization or self.release.utilization
+        return self.deployment.utilization or self.release.utilization
 
     def loads(self, weight_type: str) -> bool:
-        return weight_type != "fp32" and not WEIGHT_TYPES[weight_type].gguf
+        return weight_type != "fp32" and weight_type in WEIGHT_BITS
 
-    def assumptions(self, model: Model, dtype: CacheType) -> list[str]:
-        limits = f"{self._batched:,} batched tokens, {self.max_sequences:,} sequences"
+    def assumptions(self, replica: Replica) -> list[str]:
+        model = self.model
+        limits = f"{self.batched_tokens:,} batched tokens, {self.max_sequences:,} sequences"
         vocabulary = "" if model.vocab_size else f", and a vocabulary of {ASSUMED_VOCAB_SIZE:,}"
         return [
             f"{self.gpu.name}: vLLM's CUDA rules, utilization {self._utilization:g}, {limits}{vocabulary}."
         ]
+
+    def place(self, layout: Layout) -> Replica:
+        model, stages = self.model, []
+        for layers, pool in zip(
+            split_layers(model, layout.pp), self.pools(model, self.dtype, layout), strict=True
+        ):
+            overhead = self.overhead_bytes(model, layout, last=layers.stop == len(model.layers))
+            stages.append(
+                self.stage(
+                    layout,
+                    layers,
+                    pool,
+                    overhead=overhead,
+                    reserved=self.reserved_bytes(model, layout),
+                    margin=0,
+                )
+            )
+        return Replica(layout, stages, max_sequences=self.max_sequences, max_seq=model.max_seq)
 
     def pools(self, model: Model, dtype: CacheType, layout: Layout) -> list[Pool]:
         if re.match(r"m\d+-|apple", self.gpu.name.lower()):
@@ -182,7 +198,7 @@ class Vllm(Engine):
             if not getattr(p, "shared", False)
         ]
         groups = self._group(model, held)
-        in_flight = self._batched * (layout.pp + 1 if self.release.async_windows else 1)
+        in_flight = self.batched_tokens * (layout.pp + 1 if self.release.async_windows else 1)
         return [Blocks(groups, stage, in_flight, self.release) for stage in split_layers(model, layout.pp)]
 
     def _row(self, model: Model, part: Part, dtype: CacheType, tp: int) -> tuple[Span, int]:
@@ -203,7 +219,7 @@ class Vllm(Engine):
                 state = part.state_values(tp) * (4 if model.family in _FLOAT32_STATES else 2)
                 window = 2 * part.conv_channels(tp) * max(part.conv_kernel - 1, 0)
                 return Span("state", cached if self.release.caches_states else 1), state + window
-        raise self.refuse(model, f"the {part.kind.replace('_', '-')} layers at {dtype.name} and tp {tp}")
+        raise self.refuse(f"the {part.kind.replace('_', '-')} layers at {dtype.name} and tp {tp}")
 
     def _group(self, model: Model, held: list[tuple[int, Span, int]]) -> list[Group]:
         base = self.release.block_size
@@ -212,7 +228,7 @@ class Vllm(Engine):
         if len({span for _, span, _ in held}) == 1 and not states:
             return [Group(held[0][1], base, [(layer, base * size) for layer, _, size in held])]
         if not rows or any(isinstance(part, Latent | Indexer) for part in model.parts):
-            raise self.refuse(model, "this mix of layers")
+            raise self.refuse("this mix of layers")
         # Pages take the largest one's size, which must hold a state. One that divides it gets more tokens.
         base *= ceil_div(max(states, default=1), base * max(rows))
         page = base * max(rows)
@@ -228,17 +244,16 @@ class Vllm(Engine):
             groups += [Group(span, block_size, [(i, page) for i in layers[n::count]]) for n in range(count)]
         return groups
 
-    def loaded(self, model: Model, weights: WeightBytes) -> WeightBytes:
-        """A float32 checkpoint is loaded in 16 bits."""
-        if weights.basis == "exact" and model.weights and weights.total > 3.9 * model.weights.parameters:
-            return WeightBytes._make((*(size / 2 for size in weights[:-1]), weights.basis))
-        return weights
+    def as_stored(self, model: Model) -> Model:
+        return replace(model, weights=model.weights and in_16_bits(model.weights))
 
     def _activation_bytes(self, model: Model, *, last: bool) -> float:
         logits = self.release.sampler_bytes * self.max_sequences * (model.vocab_size or ASSUMED_VOCAB_SIZE)
         experts = 0.3 * GIB if model.weights and model.weights.experts else 0
         return (
-            max(0.8 * GIB, 0.115 * GIB + last * logits + 2 * self._batched * (model.hidden_size or 4096))
+            max(
+                0.8 * GIB, 0.115 * GIB + last * logits + 2 * self.batched_tokens * (model.hidden_size or 4096)
+            )
             + experts
         )
 
@@ -257,8 +272,13 @@ class Vllm(Engine):
         margin = max(GIB, 0.75 * self._activation_bytes(model, last=True))
         return round(max(unused, start_up + margin))
 
-    def command(self, launch: Launch) -> Command:
-        source, stored, asked = launch.model.source or "", launch.model.weights, weight_type(launch.weights)
+    def launcher(self, replica: Replica) -> Launcher:
+        launch = self.deployment
+        source, stored, asked = (
+            launch.model.source or "",
+            launch.model.weights,
+            launch.weights if isinstance(launch.weights, str) else None,
+        )
         repo = Repo.parse(source) if source.startswith(SITE) else None
         is_loadable = source and not re.search(r"://|\.json$|^-", source)
         # vLLM quantises a 16-bit checkpoint to fp8 as it loads. Any other type needs another checkpoint.
@@ -270,18 +290,18 @@ class Vllm(Engine):
         )
         flags = {
             "--revision": repo and is_same_checkpoint and repo.revision,
-            "--tensor-parallel-size": launch.layout.tp > 1 and launch.layout.tp,
-            "--pipeline-parallel-size": launch.layout.pp > 1 and launch.layout.pp,
-            "--kv-cache-dtype": _CACHE_FLAGS[launch.dtype.name],
+            "--tensor-parallel-size": replica.layout.tp > 1 and replica.layout.tp,
+            "--pipeline-parallel-size": replica.layout.pp > 1 and replica.layout.pp,
+            "--kv-cache-dtype": _CACHE_FLAGS[self.dtype.name],
             "--quantization": converts and asked == "fp8" and "fp8",
-            "--gpu-memory-utilization": self.utilization,
-            "--max-num-batched-tokens": self.batched_tokens,
+            "--gpu-memory-utilization": self.deployment.utilization,
+            "--max-num-batched-tokens": self.deployment.batched_tokens,
             "--kv-cache-memory-bytes": launch.kv_budget,
         }
         rest = "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value)
         start = f"vllm serve {shlex.quote(location)} --max-model-len"
         if any(isinstance(part, Recurrent) for part in launch.model.parts):
             # vLLM will not start if its cap on sequences is above the blocks that can hold a state.
-            return lambda seq, batch, most: f"{start} {seq}{rest} --max-num-seqs {most}"
-        cap = f" --max-num-seqs {self.sequences}" if self.sequences else ""
-        return lambda seq, batch, most: f"{start} {seq}{rest}{cap}"
+            return lambda seq, batch: f"{start} {seq}{rest} --max-num-seqs {replica.holds(seq)}"
+        cap = f" --max-num-seqs {self.deployment.max_sequences}" if self.deployment.max_sequences else ""
+        return lambda seq, batch: f"{start} {seq}{rest}{cap}"
