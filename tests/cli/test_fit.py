@@ -25,16 +25,16 @@ def test_each_offered_change_fits(cli):
     [
         ("qwen3-0.6b --gpu l40s --engine vllm --seq 64 --batch 300", "--max-sequences 300"),
         ("llama3-70b --gpu 4090 --kv-budget 5GiB", "the weights and --kv-budget are"),
-        ("llama3.1-405b --gpu h100 --seq 8k --tp auto", "2 a replica, at 8 GPUs each"),
+        ("llama3.1-405b --gpu h100 --seq 8k --tp auto", "2 a replica, with 8 GPUs each"),
         (
             "llama3.1-70b --gpu h100 --seq 16k --batch 200 --engine vllm",
-            "At another --pp  16, as tp 8 at pp 2",
+            "At another --pp  16, as tp 8, pp 2, at",
         ),
         ("llama3.1-8b --gpu h100 --seq 15,552 --weights fp8", "15,552 tokens · batch 1 · bf16 · fp8 weights"),
         (f"{NEW_MODEL} --groups 8 --gpu 4090 --weights 6GiB", "6.00 GiB  as given"),
         ("deepseek-v2-lite --gpu h100 --groups 4", "--groups changes nothing"),
         ("llama3-8b --gpu h100 --engine llama.cpp --kv-dtype q8_0/q4_0", "GGML_CUDA_FA_ALL_QUANTS"),
-        ("gpt2 --gpu rtx-3090", "from bandwidth alone"),
+        ("gpt2 --gpu m1-8gb", "from bandwidth alone"),
     ],
 )
 def test_what_a_plan_rests_on_is_said(line, said, cli):
@@ -66,7 +66,7 @@ def test_a_list_of_gpus_on_a_sweep(cli):
         ("gpt2 --gpu h100 --batched-tokens 8", "add --engine"),
         ("gpt2 --gpu h100 --tp auto --kv-budget 1GiB", "belongs to one layout"),
         ("gpt2 --gpu h100 --weights 70B", "70 bytes, not parameters"),
-        ("gpt2 --gpu m3-max --engine vllm", "try --engine llama.cpp"),
+        ("gpt2 --gpu m1-8gb --engine vllm", "try --engine llama.cpp"),
         ("gpt2 --gpu h100 --tp 1,auto", "either auto or numbers"),
         ("--layers 2 --heads 2 --head-dim 8 --seq 1 --gpu h100", "--weights 16GiB"),
     ],

@@ -40,7 +40,8 @@ class Engine(ABC):
         self.version = deployment.engine.version if deployment.engine else None
         self.gpu = min(self.machine.gpus, key=lambda gpu: gpu.memory_bytes)
         for name in _SETTINGS:
-            if getattr(deployment, name) and name not in self.takes:
+            is_set = (deployment.dp or 1) > 1 if name == "dp" else getattr(deployment, name)
+            if is_set and name not in self.takes:
                 raise self.refuse_setting(name)
         self.dtype = deployment.kv_dtype or self.default_dtype()
         self.model = self._loaded()  # at the g asked for, with the weights and layers that are loaded

@@ -140,7 +140,7 @@ class Vllm(Engine):
     def max_sequences(self) -> int:
         if self.deployment.max_sequences and self.deployment.max_sequences > self.batched_tokens:
             raise InputError(
-                f"gqa-calc knows vLLM 0.9.1 to 0.36, not {quoted(self.version)}; try vllm@0.19."
+                f"vLLM batches {self.batched_tokens:,} tokens, too few for --max-sequences;"
                 " raise --batched-tokens."
             )
         return self.deployment.max_sequences or min(1024 if self._is_large else 256, self.batched_tokens)
