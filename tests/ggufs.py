@@ -1,7 +1,13 @@
 """Small GGUF files, written with the `gguf` package: one cache geometry for each kind of architecture."""
 
+import tempfile
+from math import prod
+from pathlib import Path
+
 import gguf
 import numpy as np
+
+from tests.hub_mock import Blob
 
 _COMMON = {
     "block_count": 8,
@@ -73,6 +79,56 @@ GEOMETRIES = {
 
 def write_gguf(path, architecture="llama", changes=None, *, tensors=None, tokens=None, **options):
     """`tensors` maps names to shapes. `options` go to the writer."""
+    writer = _writer(path, architecture, changes, tokens, **options)
+    for name, shape in (tensors or {}).items():
+        writer.add_tensor(name, np.zeros(shape, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def llama_tensors(layers=8, width=256, units=512, kv_width=128, vocab=512, experts=0):
+    """The names and shapes that llama.cpp gives a Llama, or with `experts` a Mixtral."""
+    each, routed = ((experts,), "_exps") if experts else ((), "")
+    in_layer = {
+        "attn_norm": (width,),
+        "attn_q": (width, width),
+        "attn_k": (kv_width, width),
+        "attn_v": (kv_width, width),
+        "attn_output": (width, width),
+        "ffn_norm": (width,),
+        f"ffn_gate{routed}": (*each, units, width),
+        f"ffn_up{routed}": (*each, units, width),
+        f"ffn_down{routed}": (*each, width, units),
+    } | ({"ffn_gate_inp": (experts, width)} if experts else {})
+    shapes = {"token_embd": (vocab, width), "output_norm": (width,), "output": (vocab, width)}
+    shapes |= {f"blk.{index}.{name}": shape for index in range(layers) for name, shape in in_layer.items()}
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
+
+
+def gguf_blob(tensor_type, architecture="llama", changes=None, *, tensors=None, tokens=None):
+    """A file of any size for the hub mock, with every matrix in one type. Its data are never made."""
+    with tempfile.TemporaryDirectory() as folder:
+        writer = _writer(Path(folder, "m.gguf"), architecture, changes, tokens)
+        data_bytes = 0
+        for name, shape in (tensors or llama_tensors()).items():
+            is_matrix = len(shape) > 1 and "gate_inp" not in name
+            kind = gguf.GGMLQuantizationType[tensor_type if is_matrix else "F32"]
+            values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+            size = prod(shape) // values * block_bytes
+            writer.add_tensor_info(name, shape, np.dtype(np.float32), size, raw_dtype=kind)
+            data_bytes += writer.ggml_pad(size, 32)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        writer.close()
+        head = Path(folder, "m.gguf").read_bytes()
+    return Blob(head, writer.ggml_pad(len(head), 32) + data_bytes)
+
+
+def _writer(path, architecture, changes, tokens, **options):
     writer = gguf.GGUFWriter(path, architecture, **options)
     writer.add_tokenizer_model("none")
     if tokens:
@@ -82,10 +138,4 @@ def write_gguf(path, architecture="llama", changes=None, *, tensors=None, tokens
     for key, value in (_COMMON | GEOMETRIES.get(architecture, {}) | (changes or {})).items():
         if value is not None:
             adders[type(value)](f"{architecture}.{key}", value)
-    for name, shape in (tensors or {}).items():
-        writer.add_tensor(name, np.zeros(shape, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
+    return writer

@@ -1,104 +1,217 @@
-"""Every way to name a model: a preset, a YAML file, a config.json or its folder, a GGUF file, a hub id."""
+"""Every way to name a model: a preset, a YAML file, a config.json, a GGUF file, a hub id, an Ollama name."""
 
-import os
-import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gqa_calc.errors import InputError, did_you_mean, quoted
+from gqa_calc.errors import InputError, either
 from gqa_calc.model import Model
-from gqa_calc.sources import presets
-from gqa_calc.sources.hub import Repo
+from gqa_calc.sources import gguf_files, ollama, presets
+from gqa_calc.sources.files import HubError, read_json, reading
+from gqa_calc.sources.hub import SITE, NoSuchFileError, Repo, UnreachableError
+from gqa_calc.sources.location import Folder, Location
+from gqa_calc.sources.names import CONFIGS, WEIGHT_SUFFIXES, Origin, Source, kind_of, location_of, origin
+from gqa_calc.sources.ollama import OllamaName
 
-Source = str | os.PathLike[str]
-
-
-def locate(source: Source) -> Path | Repo:
-    """Where a model is. A preset's name wins over a file of that name, which `./name` reaches."""
-    text = os.fspath(source).strip()
-    if isinstance(source, str) and (preset := presets.find("models", text)):
-        return preset
-    path = os.path.expanduser(text)  # noqa: PTH111 (Path's method raises for an unknown user)
-    if os.path.exists(path):  # noqa: PTH110 (and this one for a name that is too long)
-        return Path(path)
-    if repo := Repo.parse(text):
-        return repo
-    if re.search(r"[/\\]|\.(json|ya?ml|gguf)$", text, re.IGNORECASE):
-        raise InputError(f"There is no file or folder {quoted(text)}; check the path.")
-    raise InputError(
-        f"{quoted(text)} is not a preset or a file.{did_you_mean(text, presets.paths('models'))}"
-        " See `gqa-calc list`, or give a Hugging Face id as owner/name."
-    )
+__all__ = ["Origin", "Source", "checkpoint", "load_model", "origin", "quantizations"]
 
 
 def load_model(source: Source, *, assume_plain: bool = False, exact_weights: bool = False) -> Model:
     """Read a model exactly, or raise InputError.
 
     `assume_plain` reads a config that would be refused as plain GQA. `exact_weights` also reads the
-    safetensors headers of a folder or a hub id, in place of counting the weights from the config.
+    weights' headers in a folder or on the hub, in place of counting the weights from the config.
     """
-    place = locate(source)
-    if isinstance(place, Repo):
-        place = presets.with_source(place.url) or place
-    if isinstance(place, Path):
-        place = _model_file(place)
-        kind = file_kind(place)
+    location = _or_its_preset(location_of(source))
+    if isinstance(location, OllamaName):
+        return _from_ollama(location, assume_plain)
+    if isinstance(location, Repo) and location.tag:
+        return _from_gguf(location, _picked(location), assume_plain)
+    if location.file:
+        kind = kind_of(location, location.file)
         if kind == "gguf":
-            from gqa_calc.sources.gguf import read_gguf
-
-            return read_gguf(place, assume_plain=assume_plain)
+            return _from_gguf(location, location.file, assume_plain)
         if kind == "yaml":
-            from gqa_calc.sources.model_yaml import read_model
+            return _from_yaml(location, location.file)
+    elif exact_weights and _holds_only_gguf(location):
+        return _from_usual_gguf(location, assume_plain)
+    return _from_config_or_gguf(location, assume_plain, exact_weights)
 
-            return read_model(place)
-    return _from_checkpoint(place, assume_plain, exact_weights)
+
+def quantizations(source: Source, *, assume_plain: bool = False) -> list[Model]:
+    """Each quantisation in a GGUF repository or folder, the largest first; nothing for any other source.
+
+    Their sizes are exact. How a size divides among the layers is exact after `load_model(model.source)`.
+    """
+    location = _or_its_preset(location_of(source))
+    is_open = isinstance(location, Folder) or (isinstance(location, Repo) and not location.tag)
+    if not is_open or location.file or not _holds_only_gguf(location):
+        return []
+    from gqa_calc.sources.gguf import read_quantizations
+
+    file = _picked(location)
+    found = read_quantizations(location, file, assume_plain=assume_plain)
+    if len({gguf_files.model_name(name) for name in gguf_files.models(location.files)}) == 1:
+        return found
+    note = f"The repository holds other models too; these are the quantisations of {file}."
+    return [_noted(model, note) for model in found]
 
 
-def _model_file(path: Path) -> Path:
-    if path.suffix == ".safetensors":
-        path = path.parent
-    if not path.is_dir():
-        return path
-    if (path / "config.json").exists():
-        return path / "config.json"
-    ggufs = [each for each in path.glob("*.gguf") if not re.search(r"mmproj|-(?!00001)\d{5}-of-", each.name)]
-    if len(ggufs) != 1:
+def checkpoint(source: Source) -> Path | Repo:
+    """A transformers checkpoint's config, or its repository. A preset stands for the one that it names."""
+    location = location_of(source)
+    kind = kind_of(location, location.file) if location.file else "json"
+    if isinstance(location, Repo) and kind == "json" and not location.tag:
+        return Repo(location.id, location.revision)
+    if isinstance(location, Folder) and kind == "json":
+        return location.path / (location.file or "config.json")
+    if location.file and kind == "yaml":
+        named = _from_yaml(location, location.file).source or ""
+        if named.startswith(SITE) and (repo := Repo.parse(named)) and not repo.file:
+            return repo
+    raise InputError(
+        f"{source} is not a transformers checkpoint; give a config.json, its folder or a hub id."
+    )
+
+
+def _or_its_preset(location: Location) -> Location:
+    """A repository that a preset names as its source needs no network."""
+    is_whole_repo = isinstance(location, Repo) and not location.tag and location.file in (None, "config.json")
+    preset = presets.with_source(location.url) if isinstance(location, Repo) and is_whole_repo else None
+    return Folder(preset.parent, preset.name) if preset else location
+
+
+def _noted(model: Model, note: str) -> Model:
+    return replace(model, notes=(*model.notes, note))
+
+
+def _from_yaml(location: Location, file: str) -> Model:
+    from gqa_calc.sources.model_yaml import read_model
+
+    return read_model(Path(location.source(file)))
+
+
+def _from_gguf(location: Location, file: str, assume_plain: bool) -> Model:
+    from gqa_calc.sources.gguf import read_gguf
+
+    return read_gguf(location, file, assume_plain=assume_plain)
+
+
+def _from_ollama(name: OllamaName, assume_plain: bool) -> Model:
+    if not name.manifest:
+        return name.from_preset()
+    if "draft" in name.files:
         raise InputError(
-            f"{path} has no config.json and not just one GGUF model; name the file that you mean."
+            f"Ollama's {name} also loads a draft model, whose memory gqa-calc does not count."
+            f" For the main model alone, give {name.blobs[ollama.MODEL]}."
         )
-    return ggufs[0]
+    model = replace(_from_gguf(name, ollama.MODEL, assume_plain), name=str(name))
+    return _noted(model, f"Read {name} from Ollama's store.")
+
+
+def _holds_only_gguf(location: Location) -> bool:
+    """A GGUF repository often has a copy of the config.json, and never the weights that go with it."""
+    try:
+        files = location.files
+    except UnreachableError:
+        return False
+    return bool(gguf_files.models(files)) and not any(name.endswith(WEIGHT_SUFFIXES) for name in files)
+
+
+def _picked(location: Location) -> str:
+    """The GGUF file that llama.cpp would take. In a folder, that must be no choice between models."""
+    found = gguf_files.models(location.files)
+    if isinstance(location, Folder) and len(set(map(gguf_files.model_name, found))) != 1:
+        raise InputError(
+            f"{location.path} has no config.json and not just one GGUF model; name the file that you mean."
+        )
+    tag = location.tag if isinstance(location, Repo) else None
+    if file := gguf_files.pick(found, tag):
+        return file
+    labels = list(dict.fromkeys(filter(None, map(gguf_files.label, found))))
+    fix = f"try {either(labels)}" if labels else "give a GGUF repository, or a link to one of its files"
+    raise InputError(f"{_name(location)} has no GGUF model with the tag {tag}; {fix}.")
+
+
+def _from_usual_gguf(location: Location, assume_plain: bool) -> Model:
+    file, count = _picked(location), len(gguf_files.models(location.files))
+    model = _from_gguf(location, file, assume_plain)
+    return (
+        _noted(model, f"Read {file}, which llama.cpp would pick of the {count} files.")
+        if count > 1
+        else model
+    )
+
+
+def _from_config_or_gguf(location: Location, assume_plain: bool, exact_weights: bool) -> Model:
+    """A config that is absent, or has no sizes, gives way to a GGUF file beside it."""
+    try:
+        return _from_config(location, assume_plain, exact_weights)
+    except (NoSuchFileError, UnreachableError):
+        has_gguf = False
+        with suppress(HubError):
+            has_gguf = location.file in (None, *CONFIGS) and bool(gguf_files.models(location.files))
+        if not has_gguf:
+            raise
+    return _from_usual_gguf(location, assume_plain)
+
+
+def _name(location: Location) -> str:
+    if isinstance(location, Repo):
+        return location.id
+    if isinstance(location, Folder) and location.file in (None, *CONFIGS):
+        return location.path.resolve().name
+    return Path(location.file or "").stem
+
+
+def _config_file(location: Location) -> tuple[Location, str]:
+    """A repository's comes from the hub's cache, which is a folder too."""
+    names = [location.file] if location.file else CONFIGS
+    if isinstance(location, Repo):
+        for name in names:
+            with suppress(NoSuchFileError):
+                return Folder(location.config(name).parent), name
+    elif found := location.file or next((name for name in names if name in location.files), None):
+        return location, found
+    place = location.path if isinstance(location, Folder) else _name(location)
+    raise NoSuchFileError(f"{place} has no config.json and no GGUF model; give the model's own, or its file.")
+
+
+def _from_config(location: Location, assume_plain: bool, exact_weights: bool) -> Model:
+    from gqa_calc.sources.config import from_config, text_keys
+    from gqa_calc.sources.config.parameters import experts_of
+    from gqa_calc.sources.safetensors_header import read_tensors
+    from gqa_calc.sources.tensor_roles import weights_of
+
+    folder, file = _config_file(location)
+    is_checkpoint = file in CONFIGS
+    if isinstance(location, Repo):
+        source, label = location.url, location.id
+    else:
+        label = location.source(file)
+        source = str(Path(label).parent) if is_checkpoint else label
+    with reading(label), folder.open(file) as stream:
+        values = read_json(stream)
+    if is_checkpoint and "hf_quant_config.json" in folder.files:  # where ModelOpt states it
+        stated = folder.read("hf_quant_config.json", read_json).get("quantization")
+        values.setdefault("quantization_config", stated)
+    with reading(label):
+        model = replace(from_config(values, _name(location), assume_plain=assume_plain), source=source)
+    if not exact_weights or not is_checkpoint:
+        return model
+    try:
+        tensors = [tensor[:3] for tensor in read_tensors(location)]
+    except HubError:
+        return _noted(
+            model, "The hub did not give the weights' headers, so they are counted from the config."
+        )
+    weights = weights_of(tensors, model, experts_of(text_keys(values)))
+    return replace(model, weights=weights) if weights else model
+
+
+def locate(source: Source) -> Path | Repo:
+    return checkpoint(source)
 
 
 def file_kind(path: Path) -> str:
-    """By the extension, or else by the first bytes: Ollama's blobs and a renamed config.json have none."""
-    from gqa_calc.sources.files import reading
-
-    if kind := {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".gguf": "gguf"}.get(path.suffix.lower()):
-        return kind
-    if not path.is_file():  # a pipe can be read only once
-        return "json"
-    with reading(path), path.open("rb") as file:
-        start = file.read(256)
-    return "gguf" if start.startswith(b"GGUF") else "json" if re.match(rb"[^\w#]*\{", start) else "yaml"
-
-
-def _from_checkpoint(place: Path | Repo, assume_plain: bool, exact_weights: bool) -> Model:
-    from gqa_calc.sources import safetensors
-    from gqa_calc.sources.config import from_config, text_keys
-    from gqa_calc.sources.config.parameters import experts_of
-    from gqa_calc.sources.files import read_json, reading
-
-    folder = place.parent if isinstance(place, Path) and place.name == "config.json" else None
-    if isinstance(place, Repo):
-        path, name, source, tensors = place.config(), place.id, place.url, safetensors.hub_tensors(place)
-    else:
-        path, name, source = place, folder.resolve().name if folder else place.stem, str(folder or place)
-        tensors = safetensors.local_tensors(folder) if folder else iter(())
-    with reading(name if isinstance(place, Repo) else path):
-        values = read_json(path)
-        if folder and (beside := folder / "hf_quant_config.json").exists():  # where ModelOpt states it
-            values.setdefault("quantization_config", read_json(beside).get("quantization"))
-        model = replace(from_config(values, name, assume_plain=assume_plain), source=source)
-    if not exact_weights:
-        return model
-    return safetensors.with_exact_weights(model, tensors, experts_of(text_keys(values)))
+    return kind_of(Folder(path.parent), path.name)

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 
@@ -17,22 +17,29 @@ MAX_YAML_DEPTH = 8
 MAX_YAML_ALIASES = 256
 
 
+class HubError(InputError):
+    """The hub did not give what was asked of it."""
+
+
 @contextmanager
 def reading(source: object) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read."""
     try:
         yield
+    except HubError:
+        raise  # it names its repository
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        error.args = (f"{source}: {error}",)  # the same error, so that callers can tell its kind
+        raise
     except OSError as error:
         raise InputError(
             f"{source}: {error.strerror or error}; check the path and its permissions."
         ) from None
 
 
-def _bytes(path: Path, limit: int) -> bytes:
-    with path.open("rb") as file:
-        data = file.read(limit + 1)
+def read_bytes(file: Path | BinaryIO, limit: int) -> bytes:
+    with file.open("rb") if isinstance(file, Path) else nullcontext(file) as stream:
+        data = stream.read(limit + 1)
     if len(data) > limit:
         raise InputError(
             f"the file is over the limit of {format_bytes(limit)}; is it the one that you meant?"
@@ -57,14 +64,16 @@ def parse_json(data: bytes) -> dict[str, Any]:
     except InputError:
         raise
     except ValueError as error:
+        if data.lstrip().startswith(b"<"):
+            raise InputError("this is a web page and not JSON; download the raw file.") from None
         raise InputError(f"this is not valid JSON ({error}); mend it, or download it again.") from None
     if not isinstance(values, dict):
         raise InputError("the JSON must be one object, such as a model's config.json.")
     return values
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    return parse_json(_bytes(path, MAX_JSON_BYTES))
+def read_json(file: Path | BinaryIO) -> dict[str, Any]:
+    return parse_json(read_bytes(file, MAX_JSON_BYTES))
 
 
 class _TextLoader(yaml.CBaseLoader):
@@ -86,8 +95,8 @@ class _TextLoader(yaml.CBaseLoader):
         return {key.value: self.construct_object(value, deep=True) for key, value in given}
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    data, depth, aliases = _bytes(path, MAX_YAML_BYTES), 0, 0
+def read_yaml(file: Path | BinaryIO) -> dict[str, Any]:
+    data, depth, aliases = read_bytes(file, MAX_YAML_BYTES), 0, 0
     try:
         for event in yaml.parse(data, _TextLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

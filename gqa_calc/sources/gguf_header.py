@@ -1,42 +1,27 @@
 """A GGUF file's header, read within bounds: no claimed length is trusted, and vocabularies are skipped."""
 
-import mmap
+import os
 import struct
 from math import prod
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO
 
 from gqa_calc.errors import InputError
 from gqa_calc.model import MAX_LAYERS
-from gqa_calc.sources.safetensors import Tensor
+from gqa_calc.sources.ggml import TENSOR_TYPES
+from gqa_calc.units import KIB, MIB, format_bytes
 
 MAGIC = b"GGUF"
+MAX_HEADER_BYTES = 256 * MIB
 MAX_KEYS = 10_000
 MAX_TENSORS = 100_000
 MAX_STRINGS = 4_000_000  # in all arrays; the largest vocabularies and their merges have under a million
-_MAX_TEXT = 4096  # longer values, such as chat templates, are skipped
+_MAX_TEXT = 4096  # longer values, such as chat templates, are cut
+_READ_AHEAD = 64 * KIB
+_TOKEN_BYTES = 20  # a string of a vocabulary with its length, on the generous side
 
 _STRING, _ARRAY = 8, 9
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
-# ggml's tensor types by number: values and bytes in a block
-_BLOCKS = {
-    0: (1, 4), 1: (1, 2), 2: (32, 18), 3: (32, 20), 6: (32, 22), 7: (32, 24), 8: (32, 34), 9: (32, 40),
-    10: (256, 84), 11: (256, 110), 12: (256, 144), 13: (256, 176), 14: (256, 210), 15: (256, 292),
-    16: (256, 66), 17: (256, 74), 18: (256, 98), 19: (256, 50), 20: (32, 18), 21: (256, 110), 22: (256, 82),
-    23: (256, 136), 24: (1, 1), 25: (1, 2), 26: (1, 4), 27: (1, 8), 28: (1, 8), 29: (256, 56), 30: (1, 2),
-    34: (256, 54), 35: (256, 66), 39: (32, 17), 40: (64, 36), 41: (128, 18),
-}  # fmt: skip
-
-
-class Skipped(NamedTuple):
-    """An array that was passed over."""
-
-    length: int
-
-
-class Header(NamedTuple):
-    keys: dict[str, Any]
-    tensors: list[Tensor] | None  # None if one has a type that is newer than this reader
+_TYPE_NAMES = {kind.number: name for name, kind in TENSOR_TYPES.items()}
 
 
 def _corrupt(reason: str) -> InputError:
@@ -44,14 +29,25 @@ def _corrupt(reason: str) -> InputError:
 
 
 class _Cursor:
-    def __init__(self, data: mmap.mmap) -> None:
-        self.data, self.position, self.strings_left = data, 0, MAX_STRINGS
+    def __init__(self, stream: BinaryIO) -> None:
+        self.stream, self.size = stream, stream.seek(0, os.SEEK_END)
+        self.data, self.position, self.strings_left = bytearray(), stream.seek(0), MAX_STRINGS
+
+    def load(self, end: int, ahead: int = _READ_AHEAD) -> None:
+        """Have the bytes up to `end`. Each read may be a request, so it takes those likely to follow."""
+        if end <= len(self.data):
+            return
+        if MAX_HEADER_BYTES < end <= self.size:
+            raise _corrupt(f"the header is over the limit of {format_bytes(MAX_HEADER_BYTES)}")
+        if end <= self.size:
+            self.data += self.stream.read(end + max(ahead, end // 8) - len(self.data))
+        if end > len(self.data):
+            raise _corrupt("the header runs past its end")
 
     def skip(self, size: int) -> int:
         """Move on, and return where the skipped bytes start."""
         start, self.position = self.position, self.position + size
-        if self.position > len(self.data):
-            raise _corrupt("the header runs past its end")
+        self.load(self.position)
         return start
 
     def numbers(self, code: str, count: int = 1) -> tuple[Any, ...]:
@@ -64,7 +60,7 @@ class _Cursor:
         return number
 
     def text(self) -> str:
-        size = self.count("bytes of text", len(self.data))
+        size = self.count("bytes of text", self.size)
         start = self.skip(size)
         return self.data[start : start + min(size, _MAX_TEXT)].decode(errors="replace")
 
@@ -80,46 +76,48 @@ class _Cursor:
             return self.skip_strings(self.count("strings", self.strings_left))
         if element not in _SCALARS:
             raise _corrupt(f"it has an array of type {element}")
-        length = self.count("array entries", len(self.data))
+        length = self.count("array entries", self.size)
         if length <= MAX_LAYERS and self.strings_left >= length:
             self.strings_left -= length
             return list(self.numbers(_SCALARS[element], length))
         self.skip(length * struct.calcsize(_SCALARS[element]))
-        return Skipped(length)
+        return {"length": length}
 
-    def skip_strings(self, count: int) -> Skipped:
+    def skip_strings(self, count: int) -> dict[str, int]:
         self.strings_left -= count
         data, position, length_at = self.data, self.position, struct.Struct("<Q").unpack_from
-        try:
-            for _ in range(count):
+        for left in range(count, 0, -1):
+            try:
                 position += 8 + length_at(data, position)[0]
-        except (struct.error, OverflowError):
-            position = len(data) + 1
+            except (struct.error, OverflowError):
+                self.load(position + 8, ahead=left * _TOKEN_BYTES + _READ_AHEAD)
+                position += 8 + length_at(data, position)[0]
         self.skip(position - self.position)
-        return Skipped(count)
+        return {"length": count}
 
 
-def read_header(path: Path) -> Header:
-    if path.stat().st_size < 24:
+def read_header(stream: BinaryIO) -> dict[str, Any]:
+    """`keys`, with a long array as its `length`, and `tensors`, each a name, a count of values and a type.
+
+    A type that is newer than this reader is None.
+    """
+    cursor = _Cursor(stream)
+    if cursor.size < 24:
         raise _corrupt("it is shorter than any header")
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        cursor = _Cursor(data)
-        if cursor.numbers("s", 4)[0] != MAGIC:
-            raise _corrupt("it does not start with GGUF")
-        if (version := cursor.numbers("I")[0]) not in (2, 3):
-            raise InputError(
-                f"GGUF version {version} is not read; use a little-endian file of version 2 or 3."
-            )
-        tensor_count, key_count = cursor.count("tensors", MAX_TENSORS), cursor.count("keys", MAX_KEYS)
-        keys = {cursor.text(): cursor.value(cursor.numbers("I")[0]) for _ in range(key_count)}
-        tensors, data_bytes = [], 0
-        for _ in range(tensor_count):
-            name, values = cursor.text(), prod(cursor.numbers("Q", cursor.count("dimensions", 4, "I")))
-            (kind,), (offset,) = cursor.numbers("I"), cursor.numbers("Q")
-            if block := _BLOCKS.get(kind):
-                tensors.append(Tensor(name, values, values // block[0] * block[1]))
-                data_bytes = max(data_bytes, offset + tensors[-1].size_bytes)
-        present = len(data) - cursor.position
+    if (magic := cursor.numbers("s", 4)[0]) != MAGIC:
+        raise _corrupt("it is a Git LFS pointer" if magic == b"vers" else "it does not start with GGUF")
+    if (version := cursor.numbers("I")[0]) not in (2, 3):
+        raise InputError(f"GGUF version {version} is not read; use a little-endian file of version 2 or 3.")
+    tensor_count, key_count = cursor.count("tensors", MAX_TENSORS), cursor.count("keys", MAX_KEYS)
+    keys = {cursor.text(): cursor.value(cursor.numbers("I")[0]) for _ in range(key_count)}
+    tensors, data_bytes = [], 0
+    for _ in range(tensor_count):
+        name, values = cursor.text(), prod(cursor.numbers("Q", cursor.count("dimensions", 4, "I")))
+        kind, offset = _TYPE_NAMES.get(cursor.numbers("I")[0]), cursor.numbers("Q")[0]
+        tensors.append((name, values, kind))
+        if kind:
+            data_bytes = max(data_bytes, offset + TENSOR_TYPES[kind].size_bytes(values))
+    present = cursor.size - cursor.position
     if 32 <= present < data_bytes or data_bytes >= 2**50:  # a header saved alone, with its padding, is fine
         raise _corrupt(f"its tensors take {data_bytes:,} bytes, and {present:,} are there")
-    return Header(keys, tensors if len(tensors) == tensor_count else None)
+    return {"keys": keys, "tensors": tensors}

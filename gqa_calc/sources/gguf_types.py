@@ -13,7 +13,7 @@ from gqa_calc.errors import InputError, did_you_mean, quoted
 from gqa_calc.layers import Attention, Layer, Recurrent
 from gqa_calc.model import Model
 from gqa_calc.sources.ggml import TENSOR_TYPES
-from gqa_calc.weights import Role, Size, Sizes, Weights
+from gqa_calc.weights import Role, Size, Sizes, Weights, total
 
 Rule = Callable[[int, int], str | None]  # the type of the i-th of n such matrices, or None for the usual one
 
@@ -125,6 +125,7 @@ _FUSED_QKV = {
     "bailing_moe", "bloom", "chatglm", "dbrx", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "mpt", "openelm",
     "phi3", "qwen",
 }  # fmt: skip
+_KEEPS_MXFP4_EXPERTS = {"gpt_oss"}  # as the checkpoint has them, in every type
 _VECTORS_A_LAYER = 32  # more than any layer's norms and biases, each counted as one hidden size
 
 
@@ -157,6 +158,38 @@ def quantized(model: Model, name: str) -> Weights:
         outside=quantizer.outside(),
         quantization=canonical,
         estimated=True,
+    )
+
+
+def resized(model: Model, label: str | None, size_bytes: int) -> Weights:
+    """The weights of a file of this size, shared among layers and roles as its nearest type shares them."""
+    name = (label or "").removeprefix("ud-")
+    nearest = next(
+        (each for each in (name, name.removesuffix("_xl"), f"{name}_moe") if each in GGUF_TYPES | _ALIASES),
+        "q8_0",
+    )
+    shape = quantized(model, nearest)
+    groups = (*shape.layers, shape.outside, *shape.prediction_layers)
+    kept = total(groups, Role.EXPERTS).stored_bytes if model.family in _KEEPS_MXFP4_EXPERTS else 0
+    if kept >= size_bytes:
+        kept = 0
+    scale = (size_bytes - kept) / max(total(groups).stored_bytes - kept, 1)
+
+    def scaled(sizes: Sizes) -> Sizes:
+        return {
+            role: size
+            if kept and role == Role.EXPERTS
+            else Size(size.parameters, round(size.stored_bytes * scale))
+            for role, size in sizes.items()
+        }
+
+    return replace(
+        shape,
+        layers=tuple(map(scaled, shape.layers)),
+        outside=scaled(shape.outside),
+        prediction_layers=tuple(map(scaled, shape.prediction_layers)),
+        quantization=label,
+        estimated=False,
     )
 
 
@@ -193,7 +226,7 @@ class _Quantizer:
         )
 
     def outside(self) -> Sizes:
-        held = {role: size for role, size in self.weights.outside.items() if role != Role.TOWER}
+        held: Sizes = {role: size for role, size in self.weights.outside.items() if role != Role.TOWER}
         is_ragged = self.width % TENSOR_TYPES[self.mixture.body].values or self.model.family == "falcon"
         head = "q8_0" if is_ragged else self.mixture.head
         embedding = head if self.weights.tied_embeddings else self.mixture.embedding
@@ -265,8 +298,7 @@ class _Quantizer:
         else:
             one_matrix = self.width * (weights.mlp_width or 0)
         matrices = 2 if (routed or dense) < 2.5 * one_matrix else 3  # without a gate, or with one
-        # The checkpoint's own 4-bit experts are kept in every type.
-        kept = "mxfp4" if self.model.family == "gpt_oss" else mixture.experts
+        kept = "mxfp4" if self.model.family in _KEEPS_MXFP4_EXPERTS else mixture.experts
         yield _Matrix(Role.EXPERTS, routed // matrices, weights.expert_width, kept or down)
         yield _Matrix(Role.EXPERTS, routed - routed // matrices, self.width, kept or up)
         units = dense // (matrices * self.width) // 16 * 16 if self.width else None  # less its biases

@@ -20,8 +20,9 @@ def paths(shelf: Shelf) -> dict[str, Path]:
 
 
 def plain_name(name: str) -> str:
-    """Without case or punctuation."""
-    return re.sub(r"[\s._-]", "", name.lower())
+    """Without case or punctuation, except that digits stay apart: gemma-3-1b is not gemma-31b."""
+    words = re.sub(r"[\s._-]+", " ", name.lower())
+    return re.sub(r"(?<!\d) | (?!\d)", "", words)
 
 
 def find(shelf: Shelf, name: str) -> Path | None:

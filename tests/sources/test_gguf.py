@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gqa_calc import InputError, cache_size, load_model
-from gqa_calc.sources import gguf_header
+from gqa_calc.sources.ggml import FILE_TYPES, TENSOR_TYPES
 from gqa_calc.sources.model_yaml import to_yaml
-from tests.ggufs import GEOMETRIES, write_gguf
+from gqa_calc.weights import total
+from tests.ggufs import GEOMETRIES, gguf_blob, llama_tensors, write_gguf
 
 TENSORS = {"token_embd.weight": (32, 64), "blk.0.attn_q.weight": (256, 64), "output.weight": (32, 64)}
 VALUES = 2 * 32 * 64 + 256 * 64
@@ -60,10 +61,41 @@ def test_an_unknown_architecture_needs_assume_plain(tmp_path):
 
 
 def test_tensor_types_agree_with_the_gguf_package():
-    theirs = {int(kind): sizes for kind, sizes in gguf.GGML_QUANT_SIZES.items()}
-    both = theirs.keys() & gguf_header._BLOCKS.keys()
+    theirs = {kind.name.lower(): (int(kind), *sizes) for kind, sizes in gguf.GGML_QUANT_SIZES.items()}
+    both = theirs.keys() & TENSOR_TYPES.keys()
     assert len(both) > 30
-    assert all(theirs[kind] == gguf_header._BLOCKS[kind] for kind in both)
+    assert all(theirs[name] == TENSOR_TYPES[name] for name in both)
+    files = {int(kind): kind.name.lower().partition("_")[2] for kind in gguf.LlamaFileType}
+    assert all(files.get(number, name) == name for number, name in FILE_TYPES.items())
+
+
+def test_weights_are_kept_by_layer_and_role(write):
+    blob = gguf_blob(
+        "Q8_0", changes={"expert_count": 4, "expert_used_count": 2}, tensors=llama_tensors(experts=4)
+    )
+    weights = load_model(write("m.gguf", blob.read(0, blob.size))).weights
+    assert {role.value: size.stored_bytes for role, size in weights.layers[7].items()} == {
+        "attention": 2 * 256 * 256 * 34 // 32,
+        "kv": 2 * 128 * 256 * 34 // 32,
+        "experts": 4 * 3 * 512 * 256 * 34 // 32,
+        "replicated": (2 + 4) * 256 * 4,
+    }
+    assert {role.value: size.parameters for role, size in weights.outside.items()} == {
+        "embedding": 512 * 256,
+        "head": 512 * 256,
+        "replicated": 256,
+    }
+
+
+def test_a_prediction_layer_and_an_embedded_tower_are_set_apart(tmp_path):
+    tensors = {
+        "blk.6.attn_q.weight": (2, 64),
+        "blk.7.nextn.eh_proj.weight": (3, 64),
+        "v.blk.0.ffn_up.weight": (5, 64),
+    }
+    weights = load_model(write_gguf(tmp_path / "m.gguf", "glm4", tensors=tensors)).weights
+    assert (weights.parameters, weights.active_parameters) == (7 * 64, 2 * 64)
+    assert total(weights.prediction_layers).parameters == 3 * 64
 
 
 def test_a_file_cut_anywhere_is_refused(whole, write):

@@ -1,63 +1,45 @@
 import json
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
 
+import huggingface_hub
+import numpy as np
 import pytest
+from huggingface_hub.utils import httpx
+from safetensors.numpy import save
 
-from gqa_calc import InputError, cache_size, load_model
+from gqa_calc import cache_size, load_model
 from gqa_calc.sources.hub import Repo
+from tests.hub_mock import PAGE
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SIZES = {"hidden_size": 64, "num_attention_heads": 4, "intermediate_size": 32, "vocab_size": 100}
 
 
-class Hub(BaseHTTPRequestHandler):
-    """A repository's name is the error that it gives. `fine` has a layer for each letter of the revision."""
-
-    def do_GET(self):
-        _, _, name, _, revision, *_ = [*self.path.split("/"), "", "", ""]
-        body = json.dumps({"model_type": "llama", "num_hidden_layers": len(revision)}).encode()
-        self.send_response({"fine": 200, "GatedRepo": 403}.get(name, 404))
-        headers = {"X-Repo-Commit": f"{len(revision):040}", "ETag": revision, "Content-Length": len(body)}
-        for key, value in (headers | ({} if name == "fine" else {"X-Error-Code": name})).items():
-            self.send_header(key, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, *args):
-        pass
+def config(layers):
+    return {"config.json": json.dumps({"model_type": "llama", "num_hidden_layers": layers, **SIZES}).encode()}
 
 
-@pytest.fixture
-def with_hub(spawn, tmp_path):
-    server = HTTPServer(("127.0.0.1", 0), Hub)
-    Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    places = {
-        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-        "HF_HUB_CACHE": str(tmp_path / "cache"),
-    }
-
-    def call(line, offline=False):
-        env = places | {"HF_HUB_OFFLINE": str(int(offline)), "NO_PROXY": "127.0.0.1", "HF_TOKEN": ""}
-        process = spawn(line, env=env)
-        return (*process.communicate(), process.returncode)
-
-    call.server = server
-    yield call
-    server.shutdown()
-    server.server_close()
+SHARDED = config(2) | {
+    "model.safetensors.index.json": b'{"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}',
+    "1.safetensors": save({"model.embed_tokens.weight": np.zeros((100, 64), np.float16)}),
+    "2.safetensors": save({"model.layers.1.mlp.up_proj.weight": np.zeros(1000, np.uint8)}),
+}
 
 
 @pytest.mark.parametrize(
     ("text", "repo"),
     [
-        ("owner/name-1.5B", ("owner/name-1.5B", None)),
-        ("owner/name@refs/pr/3", ("owner/name", "refs/pr/3")),
-        ("https://huggingface.co/owner/name/", ("owner/name", None)),
-        ("hf.co/owner/name/tree/v1?x=1", ("owner/name", "v1")),
-        ("https://huggingface.co/owner/name/blob/abc/config.json", ("owner/name", "abc")),
+        ("owner/name-1.5B", Repo("owner/name-1.5B")),
+        ("owner/name@refs/pr/3", Repo("owner/name", "refs/pr/3")),
+        ("owner/name@v1:UD-Q4_K_XL", Repo("owner/name", "v1", tag="UD-Q4_K_XL")),
+        ("hf.co/owner/name:Q8_0", Repo("owner/name", tag="Q8_0")),
+        ("https://huggingface.co/owner/name/", Repo("owner/name")),
+        ("hf.co/owner/name/tree/v1?x=1", Repo("owner/name", "v1")),
+        ("https://huggingface.co/owner/name/blob/abc/config.json", Repo("owner/name", "abc", "config.json")),
+        (
+            "hf.co/owner/name/resolve/main/a/b%20c.gguf?download=true",
+            Repo("owner/name", "main", "a/b c.gguf"),
+        ),
+        ("hf.co/owner/name?show_file_info=a%2Fb.gguf&x=1", Repo("owner/name", None, "a/b.gguf")),
         ("models/config.json", None),
         ("./owner/name", None),
     ],
@@ -66,44 +48,73 @@ def test_ids_and_urls(text, repo):
     assert Repo.parse(text) == repo
 
 
-def test_a_revision_is_fetched_and_then_works_offline(with_hub):
-    for offline in (False, True):
-        out, _, _ = with_hub("owner/fine@abc --seq 1 --groups native --json", offline)
-        assert json.loads(out)[0]["kv_bytes"] == 2 * 3 * 4096 * 2
+def test_a_revision_is_fetched_and_then_works_offline(hub, spawn):
+    hub.repos |= {"owner/fine": config(1), "owner/fine@abc": config(3)}
+    for offline in "01":
+        process = spawn("owner/fine@abc --seq 1 --groups native --json", env={"HF_HUB_OFFLINE": offline})
+        assert json.loads(process.communicate()[0])[0]["kv_bytes"] == 2 * 3 * 64 * 2
 
 
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("GatedRepo", "is gated. Accept its terms"),
-        ("RepoNotFound", "Check the name; if private"),
-        ("RevisionNotFound", "has no revision"),
-        ("EntryNotFound", "has no config.json"),
+        ("gated", "is gated. Accept its terms"),
+        ("absent", "Check the name; if private"),
+        ("empty@v9", "has no revision v9"),
+        ("empty", "has no config.json and no GGUF model"),
     ],
 )
-def test_each_failure_has_its_own_message(name, cause, with_hub):
-    _, err, status = with_hub(f"owner/{name}")
-    assert (status, err.count("\n")) == (2, 1)
-    assert cause in err
+def test_each_failure_has_its_own_message(name, cause, hub, refusal):
+    hub.repos |= {"owner/gated": "GatedRepo", "owner/empty": {"README.md": b""}}
+    assert cause in refusal(f"owner/{name}")
+    assert cause in refusal(f"fit owner/{name} --gpu h100")
 
 
-def test_unreachable_and_offline_are_told_apart(with_hub):
-    with_hub.server.shutdown()
-    with_hub.server.server_close()
-    assert "the hub cannot be reached" in with_hub("owner/fine")[1]
-    assert "HF_HUB_OFFLINE is set" in with_hub("owner/fine", offline=True)[1]
+def test_unreachable_and_offline_are_told_apart(hub, refusal, monkeypatch):
+    hub.stop()
+    assert "the hub cannot be reached" in refusal("owner/fine")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert "HF_HUB_OFFLINE is set" in refusal("owner/fine")
 
 
-def test_a_preset_s_source_needs_no_hub(with_hub):
-    out, _, _ = with_hub("meta-llama/Llama-2-70b-hf --seq 4096", offline=True)
-    assert "KV cache 1.25 GiB" in out
+def test_a_preset_s_source_needs_no_hub(hub, cli):
+    assert "KV cache 1.25 GiB" in cli("meta-llama/Llama-2-70b-hf --seq 4096").out
+    assert not hub.requests
+
+
+def test_shards_are_summed_from_their_headers_which_are_kept(hub, monkeypatch):
+    hub.repos["owner/fine"] = SHARDED
+    for offline in (False, True):
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
+        weights = load_model("owner/fine", exact_weights=True).weights
+        assert (weights.stored_bytes, weights.estimated) == (100 * 64 * 2 + 1000, False)
+
+
+@pytest.mark.parametrize("path", ["index.json", "2.safetensors", "/tree/"])
+def test_a_web_page_in_place_of_the_weights_leaves_the_estimate(path, hub):
+    hub.repos["owner/fine"], hub.pages_for = SHARDED, path
+    model = load_model("owner/fine", exact_weights=True)
+    assert model.weights.estimated
+    assert "counted from the config" in model.notes[-1]
+    hub.pages_for = None
+    assert not load_model("owner/fine", exact_weights=True).weights.estimated
+
+
+def test_a_web_page_in_place_of_the_config_is_named_and_not_kept(hub, refusal):
+    hub.repos["owner/fine"] = {"config.json": PAGE}
+    assert "a web page" in refusal("owner/fine")
+    hub.repos["owner/fine"], hub.pages_for = config(2), "."
+    assert "a web page" in refusal("owner/fine")
+    hub.pages_for = None
+    assert len(load_model("owner/fine").layers) == 2
 
 
 def test_the_real_hub():
     try:
-        model = load_model(SMOL, exact_weights=True)
-    except InputError as error:
-        pytest.skip(str(error))
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(SMOL, "config.json"), timeout=10)
+    except (httpx.HTTPError, OSError) as error:
+        pytest.skip(f"The hub cannot be reached: {error}")
+    model = load_model(SMOL, exact_weights=True)
     assert cache_size(model, 1).kv_bytes == 2 * 30 * 3 * 64 * 2
-    assert model.weights.parameters == pytest.approx(134_515_008, rel=0.001)
+    assert (model.weights.stored_bytes, model.weights.estimated) == (2 * 134_515_008, False)
     assert cache_size("openai-community/gpt2@main", 1).kv_bytes == 2 * 12 * 768 * 2
