@@ -1,0 +1,16 @@
+"""Decode speed where the CPU holds some of the weights, or all of them.
+
+tests/oracles/llama_cpp_accuracy.py fits the constants, and gives their error on machines left out of the fit.
+"""
+
+from gqa_calc.planning.hardware import Hardware
+
+HOST_EFFICIENCY = 0.72  # share of the RAM's rated bandwidth that a step reaches
+GPU_SLOWDOWN = 1.7  # of the GPUs' part of a step, which stops and starts around the CPU's
+LOW, HIGH = 0.55, 1.25  # the likely range around the estimate
+
+
+def host_seconds(size: float, parameters: float, batch: int, host: Hardware) -> float:
+    """Reading these bytes once or, if that is longer, multiplying each sequence by these parameters."""
+    reading = size / (host.bytes_per_s * HOST_EFFICIENCY)
+    return max(reading, 2 * parameters * batch / host.flops_per_s) if host.flops_per_s else reading
