@@ -56,6 +56,7 @@ class Weights:
     mlp_width: int | None = None  # units in a dense MLP
     expert_width: int | None = None  # and in one routed expert
     tied_embeddings: bool = False
+    passes: int = 1  # a looped model runs its weights this often for a token, and stores them once
     quantization: str | None = None  # fp8, int8, int4, nvfp4, mxfp4, or a GGUF type such as q4_k_m
     estimated: bool = False
 

@@ -1,5 +1,6 @@
 """Every way to name a model: a preset, a YAML file, a config.json, a GGUF file, a hub id, an Ollama name."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from gqa_calc.errors import InputError, either
 from gqa_calc.model import Model
 from gqa_calc.sources import gguf_files, ollama, presets
-from gqa_calc.sources.files import HubError, read_json, reading
+from gqa_calc.sources.files import HubError, read_json, read_yaml, reading
 from gqa_calc.sources.hub import SITE, NoSuchFileError, Repo, UnreachableError
 from gqa_calc.sources.location import Folder, Location
 from gqa_calc.sources.names import CONFIGS, WEIGHT_SUFFIXES, Origin, Source, kind_of, location_of, origin
@@ -32,7 +33,7 @@ def load_model(source: Source, *, assume_plain: bool = False, exact_weights: boo
         if kind == "gguf":
             return _from_gguf(location, location.file, assume_plain)
         if kind == "yaml":
-            return _from_yaml(location, location.file)
+            return _from_yaml(location, location.file, exact_weights)
     elif exact_weights and _holds_only_gguf(location):
         return _from_usual_gguf(location, assume_plain)
     return _from_config_or_gguf(location, assume_plain, exact_weights)
@@ -85,10 +86,24 @@ def _noted(model: Model, note: str) -> Model:
     return replace(model, notes=(*model.notes, note))
 
 
-def _from_yaml(location: Location, file: str) -> Model:
-    from gqa_calc.sources.model_yaml import read_model
+def _from_yaml(location: Location, file: str, exact_weights: bool = False) -> Model:
+    from gqa_calc.sources.model_yaml import model_from
 
-    return read_model(Path(location.source(file)))
+    with reading(location.source(file)), location.open(file) as stream:
+        return model_from(read_yaml(stream), Path(file).stem, _at_hand if exact_weights else None)
+
+
+def _at_hand(source: str) -> Model | None:
+    """The checkpoint that a YAML file names, if it is on this machine or its config is in the hub's cache."""
+    path: object = source
+    with suppress(InputError, ValueError):
+        if source.startswith(SITE) and (repo := Repo.parse(source)):
+            from huggingface_hub import try_to_load_from_cache
+
+            path = try_to_load_from_cache(repo.id, "config.json", revision=repo.revision)
+        if isinstance(path, str) and (os.path.isdir(path) or os.path.isfile(path)):  # noqa: PTH112, PTH113
+            return replace(load_model(Path(path)), source=source)
+    return None
 
 
 def _from_gguf(location: Location, file: str, assume_plain: bool) -> Model:
@@ -145,9 +160,11 @@ def _from_usual_gguf(location: Location, assume_plain: bool) -> Model:
 
 def _from_config_or_gguf(location: Location, assume_plain: bool, exact_weights: bool) -> Model:
     """A config that is absent, or has no sizes, gives way to a GGUF file beside it."""
+    from gqa_calc.sources.config import NoSizes
+
     try:
         return _from_config(location, assume_plain, exact_weights)
-    except (NoSuchFileError, UnreachableError):
+    except (NoSuchFileError, UnreachableError, NoSizes):
         has_gguf = False
         with suppress(HubError):
             has_gguf = location.file in (None, *CONFIGS) and bool(gguf_files.models(location.files))
@@ -178,8 +195,7 @@ def _config_file(location: Location) -> tuple[Location, str]:
 
 
 def _from_config(location: Location, assume_plain: bool, exact_weights: bool) -> Model:
-    from gqa_calc.sources.config import from_config, text_keys
-    from gqa_calc.sources.config.parameters import experts_of
+    from gqa_calc.sources.config import experts_of, from_config, text_keys
     from gqa_calc.sources.safetensors_header import read_tensors
     from gqa_calc.sources.tensor_roles import weights_of
 

@@ -32,7 +32,12 @@ def find(shelf: Shelf, name: str) -> Path | None:
 
 def with_source(source: str) -> Path | None:
     """The model preset that names this source."""
-    line = f"source: {source}".lower().encode()
+    return with_line(f"source: {source}")
+
+
+def with_line(text: str) -> Path | None:
+    """The first model preset that has this line."""
+    line = text.lower().encode(errors="replace")
     return next(
         (path for path in paths("models").values() if line in path.read_bytes().lower().splitlines()), None
     )

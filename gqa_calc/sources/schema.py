@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from gqa_calc.errors import InputError, did_you_mean, quoted
+from gqa_calc.layers import MAX_HEADS
 from gqa_calc.units import parse_count, parse_size
 
 
@@ -18,7 +19,15 @@ def parsed_by(parse: Callable[[str], int]) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def heads_or_layers(text: str) -> int:
+    """A count that is never in the thousands, so that `64,128` is a list and not 64,128."""
+    if "," in text and parse_count(text, least=0) > MAX_HEADS:
+        raise InputError(f"{quoted(text)} is a list, and this key takes one number.")
+    return parse_count(text)
+
+
 Count = Annotated[int, parsed_by(parse_count)]
+SmallCount = Annotated[int, parsed_by(heads_or_layers)]
 CountOrZero = Annotated[int, parsed_by(lambda text: parse_count(text, least=0))]
 Size = Annotated[int, parsed_by(parse_size)]
 

@@ -11,10 +11,22 @@ kinds:
 max_seq: 131072
 hidden_size: 2880
 vocab_size: 201088
+rope_scaling: yarn
 parameters: 20914757184
-active_parameters: 4193246784
+active_parameters: 4187440704
 experts: 32
 active_experts: 4
-stored_bytes: 13747322880 B
-stored_expert_bytes: 10152345600 B
+stored_bytes: 13761264768 B
+stored_expert_bytes: 10165616640 B
 estimated: true
+expert_width: 2880
+# The weights as they were counted. Edit the keys above, and these are scaled to them.
+checkpoint:
+  at: https://huggingface.co/openai/gpt-oss-20b
+  quantization: mxfp4
+  shape: max_seq=131072 hidden_size=2880 vocab_size=201088 experts=32 active_experts=4 expert_width=2880
+  outside: replicated=2880 embedding=579133440 head=579133440
+  blocks:
+  - attention=23600000 kv=2950144 replicated=97952 experts=796538880/423567360; kind=attention query_heads=64 kv_heads=8 head_dim=64 window=128
+  - attention=23600000 kv=2950144 replicated=97952 experts=796538880/423567360; kind=attention query_heads=64 kv_heads=8 head_dim=64
+  order: 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1

@@ -1,5 +1,5 @@
 from gqa_calc.checkpoints import verification
-from gqa_calc.sources.config.model_types import MODEL_TYPES
+from gqa_calc.sources.config.families import FAMILIES
 
 CONFIG = {"model_type": "mistral", "num_hidden_layers": 2, "sliding_window": 100}  # 8 KV heads of 128
 SIZE = 2 * 2 * 8 * 128 * 100 * 2
@@ -19,7 +19,7 @@ def test_a_difference_is_status_1(cli, write, monkeypatch):
 
 
 def test_a_type_that_is_not_known_is_measured_alone(cli, write, monkeypatch):
-    monkeypatch.delitem(MODEL_TYPES, "mistral")
+    monkeypatch.delitem(FAMILIES, "mistral")
     row = cli("verify", write("config.json", CONFIG), "--seq 300 --json").json
     assert (row["matches"], row["kv_bytes"], row["measured_kv_bytes"]) == (None, None, SIZE)
 

@@ -12,11 +12,14 @@ from pathlib import Path
 import transformers
 
 from gqa_calc.sources import config as reader
-from gqa_calc.sources.config.model_types import MODEL_TYPES, WRAPPERS
+from gqa_calc.sources.config.families import FAMILIES, MULTIMODAL
+from gqa_calc.sources.config.refusals import shapes_cache
 
 FOLDER = Path(reader.__file__).parent
-NAMED = {word for path in FOLDER.glob("*.py") for word in re.findall(r'"(\w+)"', path.read_text())}
+NAMED = {word for path in FOLDER.rglob("*.py") for word in re.findall(r'"(\w+)"', path.read_text())}
 NAMED -= {"dtype", "model_type", "text_config", "vision_config", "audio_config", "attn_config", "ffn_config"}
+NAMED -= {"architectures", "auto_map", "rope_scaling", "rope_parameters", "quantization_config"}
+WRAPPER_KEYS = ("tie_word_embeddings", "scale_factor", "alignment_intermediate_size")
 SIZES = (
     "hidden_size",
     "num_hidden_layers",
@@ -28,7 +31,7 @@ SIZES = (
 
 
 def matters(key):
-    return key in NAMED or (reader.SHAPES_CACHE.search(key) and not reader.HARMLESS.search(key))
+    return key in NAMED or shapes_cache(key)
 
 
 def reads_head_dim(config_class):
@@ -75,15 +78,14 @@ def wrapper(name):
         if laid := {key: value for key, value in own.items() if key in SIZES and plain.get(key) != value}:
             stated = {key: own[key] for key in SIZES if key in (spec.init_kwargs or {})}
             values["text_defaults"] = laid | stated
-    if getattr(config, "vision_config", None) and name in reader.towers.TOWERS:
-        values["vision_config"] = declared(type(config.vision_config))
-    return values | {
-        key: value for key, value in declared(type(config)).items() if key == "tie_word_embeddings"
-    }
+    for key in ("vision_config", "audio_config") if MULTIMODAL[name].tower else ():
+        if tower := getattr(config, key, None):
+            values[key] = {key: value for key, value in declared(type(tower)).items() if value is not None}
+    return values | {key: value for key, value in declared(type(config)).items() if key in WRAPPER_KEYS}
 
 
 def table():
-    readers = dict.fromkeys(MODEL_TYPES, language_model) | dict.fromkeys(WRAPPERS, wrapper)
+    readers = dict.fromkeys(FAMILIES, language_model) | dict.fromkeys(MULTIMODAL, wrapper)
     return {name: readers[name](name) for name in sorted(readers) if name in transformers.CONFIG_MAPPING}
 
 

@@ -1,56 +1,73 @@
-"""The parameters of a multimodal model's vision tower and of its projector into the text width."""
+"""The parameters of vision and audio towers, and of their projectors into the text's width."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
-from gqa_calc.sources.config.model_types import WRAPPERS
+from gqa_calc.errors import InputError
 from gqa_calc.sources.config.values import Config
 
-
-def _linear(vision: int, text: int) -> int:
-    return vision * text
-
-
-def _mlp(vision: int, text: int) -> int:
-    return (vision + text) * text
+Tower = Callable[
+    [Config, int], int
+]  # from the whole config and the text's width; InputError if they do not tell
+Projector = Callable[[int, int], int]  # from the tower's width and the text's
 
 
-def _merger(vision: int, text: int) -> int:
+def linear(tower: int, text: int) -> int:
+    return tower * text
+
+
+def mlp(tower: int, text: int) -> int:
+    return (tower + text) * text
+
+
+def merger(tower: int, text: int) -> int:
     """An MLP over 2 × 2 patches."""
-    return 4 * vision * (4 * vision + text)
+    return 4 * tower * (4 * tower + text)
 
 
-class Tower(NamedTuple):
-    projector: Callable[[int, int], int]
-    mlp_matrices: int = 2
+def shuffled_mlp(tower: int, text: int) -> int:
+    """The same, as wide inside as the text."""
+    return mlp(4 * tower, text)
 
 
-_TABLE = {
-    "gemma3 paligemma": Tower(_linear),
-    "gemma4": Tower(_linear, 3),
-    "llava llava_next llava_next_video llava_onevision internvl minimax_m3_vl": Tower(_mlp),
-    "mistral3": Tower(_mlp, 3),
-    "kimi_k25 llama4 mllama qwen2_vl qwen3_5 qwen3_5_moe qwen3_vl qwen3_vl_moe": Tower(_merger),
-    "qwen2_5_vl": Tower(_merger, 3),
-}
-TOWERS = {name: tower for names, tower in _TABLE.items() for name in names.split()}
+def blocks(depth: int, width: int, units: int, mlp_matrices: int = 2) -> int:
+    return depth * width * (4 * width + mlp_matrices * units)
 
 
-def count(outer: Config, text_width: int) -> int | None:
-    """0 for a text model, and None for a tower that is not counted here."""
-    name = outer.get("model_type")
-    if name not in WRAPPERS:
-        return None if outer.given.get("vision_config") else 0
-    if name not in TOWERS or outer.given.get("audio_config") or not outer.given.get("vision_config"):
-        return None
-    tower, vision = TOWERS[name], outer.section("vision_config")
-    width = vision.count("embed_dim", "hidden_size")
-    units = vision.optional("intermediate_size") or 4 * width
-    depth = vision.count("depth", "num_hidden_layers") + (vision.optional("num_global_layers") or 0)
-    patches = 3 * vision.count("patch_size") ** 2 * (vision.optional("temporal_patch_size") or 1)
-    if tiles := vision.optional("max_num_tiles"):  # Mllama: positions for each tile of each aspect ratio
-        positions = (vision.count("image_size") // vision.count("patch_size")) ** 2
-        patches += positions * tiles * (len(vision.entries("supported_aspect_ratios")) + 1)
-    projectors = 1 + len(vision.entries("deepstack_visual_indexes"))
-    blocks = depth * (4 * width + tower.mlp_matrices * units)
-    return width * (blocks + patches) + projectors * tower.projector(width, text_width)
+def encoder(own: Config, mlp_matrices: int = 2) -> tuple[int, int]:
+    """A vision transformer's parameters, and its width."""
+    width = own.count("embed_dim", "hidden_size", "vt_hidden_size", "width")
+    units = own.optional("intermediate_size", "vt_intermediate_size") or int(
+        own.share("mlp_ratio", 4) * width
+    )
+    depth = own.count("depth", "num_hidden_layers", "vt_num_hidden_layers", "layers")
+    patch = own.counts("patch_size")[:1] if isinstance(own.get("patch_size"), list) else []
+    patches = 3 * max(patch or [own.count("patch_size")]) ** 2 * (own.optional("temporal_patch_size") or 1)
+    return blocks(depth, width, units, mlp_matrices) + width * patches, width
+
+
+def vision(projector: Projector, mlp_matrices: int = 2, *, beside: Tower | None = None) -> Tower:
+    """A vision transformer, with a projector for its output and for each layer that it hands on early."""
+
+    def count(outer: Config, text: int) -> int:
+        if outer.given.get("audio_config") and not beside:
+            raise InputError("the audio tower is not one that gqa-calc can count.")
+        own = outer.section("vision_config")
+        parameters, width = encoder(own, mlp_matrices)
+        projectors = 1 + len(own.entries("deepstack_visual_indexes"))
+        return parameters + projectors * projector(width, text) + (beside(outer, text) if beside else 0)
+
+    return count
+
+
+def whisper(projector: Projector) -> Tower:
+    """An audio encoder like Whisper's."""
+
+    def count(outer: Config, text: int) -> int:
+        own = outer.section("audio_config")
+        width, depth = own.count("d_model", "hidden_size"), own.count("encoder_layers", "num_hidden_layers")
+        front = own.optional("downsample_hidden_size")  # Qwen's stack of 2D convolutions
+        convolutions = front * (18 * front + 16 * width) if front else 3 * width * width
+        units = own.count("encoder_ffn_dim", "intermediate_size")
+        return blocks(depth, width, units) + convolutions + projector(width, text)
+
+    return count

@@ -11,6 +11,14 @@ from gqa_calc.model import layer_count
 from gqa_calc.units import parse_count
 
 
+class NotUnderstood(InputError):
+    """A layout that has not been checked. The reader adds the ways on that the config leaves open."""
+
+
+class NoSizes(InputError):
+    """A config that does not state its model's size, such as the stub in a GGUF repository."""
+
+
 @cache
 def defaults() -> dict[str, dict[str, Any]]:
     """For each model type, what its config class declares in transformers. `make defaults` writes it."""
@@ -19,11 +27,12 @@ def defaults() -> dict[str, dict[str, Any]]:
 
 
 class Config:
-    """A file's values over its type's defaults. It remembers which keys were asked for."""
+    """A file's values over its type's defaults. It remembers what was asked, and which defaults answered."""
 
     def __init__(self, given: Mapping[str, Any], declared: Mapping[str, Any] | None = None) -> None:
         self.given, self.declared = given, declared or {}
         self.asked: set[str] = set()
+        self.defaulted: dict[str, Any] = {}
         self._spellings: dict[str, list[str]] = {}
         for alias, key in self.declared.get("aliases", {}).items():
             names = self._spellings.setdefault(key, [key])
@@ -37,7 +46,11 @@ class Config:
     def get(self, key: str, default: Any = None) -> Any:
         names = self._spellings.get(key, [key])
         self.asked.update(names)
-        value = next((at[name] for at in (self.given, self.declared) for name in names if name in at), None)
+        value = next(
+            (keys[name] for keys in (self.given, self.declared) for name in names if name in keys), None
+        )
+        if value is not None and not any(name in self.given for name in names):
+            self.defaulted[names[-1]] = value
         return default if value is None else value
 
     def optional(self, *keys: str) -> int | None:
@@ -49,9 +62,9 @@ class Config:
             return count
         raise InputError(f"{keys[0]} is missing or 0; add it, or use the model's own config.")
 
-    def share(self, key: str, default: float) -> float:
+    def share(self, key: str, default: float, most: int = 64) -> float:
         value = self.get(key, default)
-        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 64:
+        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
             raise InputError(f"{key} is {quoted(value)}; it must be a small number, such as {default}.")
         return value
 
@@ -70,6 +83,16 @@ class Config:
     def counts(self, key: str) -> list[int]:
         return [as_count(key, value) for value in self.entries(key)]
 
+    def of_layer(self, index: int, *keys: str) -> int | None:
+        """The first of these that is set, where each is one count or a list with a count for each layer."""
+        for key in keys:
+            count = (
+                at(self.counts(key), index, key) if isinstance(self.get(key), list) else self.optional(key)
+            )
+            if count:
+                return count
+        return None
+
     def section(self, key: str) -> "Config":
         declared = self.declared.get(key)
         return Config(as_mapping(key, self.get(key, {})), declared if isinstance(declared, dict) else None)
@@ -80,7 +103,13 @@ class Config:
             return self
         respelled = {name: value for key, value in values.items() for name in self._spellings.get(key, [key])}
         changed = type(self)({**self.given, **respelled}, self.declared)
-        changed.asked = self.asked
+        changed.asked, changed.defaulted = self.asked, self.defaulted
+        return changed
+
+    def declaring(self, **values: Any) -> Self:
+        """This config with standard keys that its type works out in its own way."""
+        changed = type(self)({**self.given, **values}, {**self.declared, **values})
+        changed.asked, changed.defaulted = self.asked, self.defaulted
         return changed
 
     @property
@@ -94,6 +123,12 @@ class Config:
     @property
     def width(self) -> int:
         return self.count("hidden_size")
+
+
+def at(values: list[int], index: int, key: str) -> int:
+    if index >= len(values):
+        raise InputError(f"{key} has {len(values)} entries; it needs one for each layer.")
+    return values[index]
 
 
 def as_count(key: str, value: Any) -> int:
