@@ -216,7 +216,7 @@ def _from_config(location: Location, assume_plain: bool, exact_weights: bool) ->
     if not exact_weights or not is_checkpoint:
         return model
     try:
-        tensors = [tensor[:3] for tensor in read_tensors(location)]
+        tensors = list(read_tensors(location))
     except HubError:
         return _noted(
             model, "The hub did not give the weights' headers, so they are counted from the config."

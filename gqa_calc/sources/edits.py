@@ -1,4 +1,4 @@
-"""The weights of a shown model that has been edited: each role is scaled with the sizes that it depends on."""
+"""The weights of a shown model that has been edited: each role follows the sizes that it depends on."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,9 +14,6 @@ from gqa_calc.weights import Role, Size, Sizes, Weights, projections, total
 
 TOTALS = ("parameters", "active_parameters", "encoder_parameters", "stored_bytes", "stored_expert_bytes")
 _MIXER_ROLES = (Role.ATTENTION, Role.KV, Role.REPLICATED)
-_EDITED = (
-    "The file has been edited, so its launch commands do not name the checkpoint that it was shown from."
-)
 
 
 def has_shape_of(model: Model, original: Model, keys: Mapping[str, Any]) -> bool:
@@ -30,8 +27,8 @@ def has_shape_of(model: Model, original: Model, keys: Mapping[str, Any]) -> bool
 
 def edited(model: Model, original: Model, keys: Mapping[str, Any], shown: Mapping[str, Any]) -> Model:
     """`keys` are the file's keys about weights, and `shown` the totals that stood in it before any edit."""
-    if model.source and model.source == original.source:
-        model = replace(model, source=None, notes=(*model.notes, _EDITED))
+    if model.source == original.source:
+        model = replace(model, source=None)
     if not original.weights or not keys:
         return model
     restated = {key: keys[key] for key in TOTALS if key in keys and keys[key] != shown.get(key)}
@@ -54,7 +51,9 @@ def edited(model: Model, original: Model, keys: Mapping[str, Any], shown: Mappin
         weights = replace(Totals.of(weights), **restated).spread(model)
     if weights.layers != original.weights.layers or weights.outside != original.weights.outside:
         weights = replace(weights, estimated=True)
-    return replace(model, weights=weights)
+    count = f"{weights.parameters / 1e9:,.2f}B parameters"
+    note = f"{model.name} has been edited since it was shown, and is taken for a new model of {count}."
+    return replace(model, weights=weights, notes=(note,))
 
 
 def _ratio(new: int | None, old: int | None) -> Fraction:

@@ -74,7 +74,7 @@ class ModelFile(Document):
 
 
 def model_from(values: dict[str, Any], name: str, lookup: Lookup | None = None) -> Model:
-    """`lookup` reads the checkpoint at a `source`, to tell whether a file with only totals has been edited."""
+    """`lookup` reads the checkpoint at a `source`, to tell whether a file of totals has been edited."""
     file = ModelFile.check(values)
     with reading("kv_dtype"):
         file.kv_dtype = file.kv_dtype and parse_cache_type(file.kv_dtype).name

@@ -29,8 +29,8 @@ checkpoint:
   shape: max_seq=131072 hidden_size=1536 vocab_size=262144 mlp_width=12288 tied_embeddings=1
   outside: replicated=13764352 embedding=2751463424 tower=475728160
   blocks:
-  - attention=7077888 kv=786432 replicated=8192 mlp=28311552; kind=attention query_heads=8 kv_heads=1 head_dim=256 window=512
-  - attention=13369344 kv=1572864 replicated=8704 mlp=28311552; kind=attention query_heads=8 kv_heads=1 head_dim=512
-  - attention=7077888 replicated=7936 mlp=56623104; kind=attention query_heads=8 kv_heads=1 head_dim=256 window=512 shared=True
-  - attention=13369344 replicated=8192 mlp=56623104; kind=attention query_heads=8 kv_heads=1 head_dim=512 shared=True
+  - attention=6291456 kv=786432 replicated=794624 mlp=28311552; kind=attention query_heads=8 kv_heads=1 head_dim=256 window=512
+  - attention=12582912 kv=1572864 replicated=795136 mlp=28311552; kind=attention query_heads=8 kv_heads=1 head_dim=512
+  - attention=6291456 replicated=794368 mlp=56623104; kind=attention query_heads=8 kv_heads=1 head_dim=256 window=512 shared=True
+  - attention=12582912 replicated=794624 mlp=56623104; kind=attention query_heads=8 kv_heads=1 head_dim=512 shared=True
   order: 0*4 1 0*4 1 0*4 1 2*4 3 2*4 3 2*4 3 2*4 3

@@ -25,7 +25,7 @@ checkpoint:
   shape: max_seq=1048576 hidden_size=2304 vocab_size=163840 experts=256 active_experts=8 mlp_width=9216 expert_width=1024
   outside: replicated=2304 embedding=377487360 head=377487360
   blocks:
-  - attention=20049952 kv=18874368 replicated=594560 mlp=63700992; kind=recurrent mixer=kda inner_dim=4096 state_dim=128 groups=32 conv_kernel=4
-  - attention=20049952 kv=18874368 replicated=1184384 mlp=7077888 experts=1811939328; kind=recurrent mixer=kda inner_dim=4096 state_dim=128 groups=32 conv_kernel=4
+  - attention=39514144 replicated=4736 mlp=63700992; kind=recurrent mixer=kda inner_dim=4096 state_dim=128 groups=32 conv_kernel=4
+  - attention=39514144 replicated=594560 mlp=7077888 experts=1811939328; kind=recurrent mixer=kda inner_dim=4096 state_dim=128 groups=32 conv_kernel=4
   - attention=27787264 replicated=1922048 mlp=7077888 experts=1811939328; kind=latent query_heads=32 latent_dim=512 rope_dim=64
   order: 0 1*2 2 1*3 2 1*3 2 1*3 2 1*3 2 1*3 2 1*2 2

@@ -1,9 +1,10 @@
 """The config reader against the real models in transformers (`make differential`).
 
-    python -m tests.oracles.differential [--seeds 3] [--each-key] [TYPE ...]
+    python -m tests.oracles.differential [--seeds 3] [--each-key] [--jobs N] [--record] [TYPE ...]
 
-Each type is read as transformers saves its default config, as a config that leaves every key to its
-default, and with heads, windows and layer counts changed at random. Exits 1 on any wrong answer.
+Each type is read as transformers saves its default config, as a config that leaves all that it may to the
+defaults, and with heads, windows and layer counts changed at random. Exits 1 on any wrong answer, and on
+any outcome other than that in differential.json, which --record rewrites.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import torch
 import transformers
@@ -24,9 +26,12 @@ from gqa_calc.checkpoints.measure import build, measure
 from gqa_calc.dtypes import parse_cache_type
 from gqa_calc.errors import InputError
 from gqa_calc.layers import divisors
-from gqa_calc.sources.config import from_config
-from gqa_calc.sources.config.model_types import MODEL_TYPES, WRAPPERS
+from gqa_calc.sources.config import WEIGHT_SIZES, from_config, refusals
+from gqa_calc.sources.config.families import FAMILIES, MULTIMODAL
 
+EXPECTED = Path(__file__).with_name("differential.json")
+# What a config must state, unless it is nested
+STATED = re.compile(f"{refusals.SIZES.pattern}|^({'|'.join(WEIGHT_SIZES)})$")
 SIZES = re.compile(
     r"expand|state|conv|head|dim|group|window|rank|kernel|intermediate_size|hidden_size|d_model|ssm"
 )
@@ -63,7 +68,9 @@ REPAIRS = {
 
 
 def text_type(name):
-    return transformers.AutoConfig.for_model(name).get_text_config().model_type if name in WRAPPERS else name
+    return (
+        transformers.AutoConfig.for_model(name).get_text_config().model_type if name in MULTIMODAL else name
+    )
 
 
 def random_changes(defaults, rng):
@@ -97,6 +104,11 @@ def random_changes(defaults, rng):
     return changes
 
 
+def is_fixed(key, size):
+    """A list with an entry for each layer would not suit another number of layers."""
+    return not isinstance(size, list) or key == "layers_block_type"
+
+
 def configs(name, seeds, each_key):
     inner = text_type(name)
     least = {"model_type": inner, **REPAIRS.get(inner, {})}
@@ -107,13 +119,20 @@ def configs(name, seeds, each_key):
         return text if inner == name else {"model_type": name, "text_config": text, **REPAIRS.get(name, {})}
 
     saved = transformers.CONFIG_MAPPING[name].from_dict(whole(dict(least)))
-    yield "saved", json.loads(saved.to_json_string(use_diff=False))
-    yield "omitted", whole(least)
+    values = json.loads(saved.to_json_string(use_diff=False))
+    sizes = {key: value for key, value in values.items() if inner == name and STATED.search(key)}
+    if inner == name == "nemotron_h":
+        sizes["layers_block_type"] = values["layers_block_type"]
+    yield "saved", values
+    yield "omitted", whole(sizes | least)
     for seed in range(seeds):
         changes = random_changes(saved.get_text_config(), random.Random(f"{name} {seed}"))
-        yield f"seed {seed}", whole(changes | least)
+        yield (
+            f"seed {seed}",
+            whole({key: size for key, size in sizes.items() if is_fixed(key, size)} | changes | least),
+        )
     if each_key:
-        yield from with_each_key_doubled(json.loads(saved.to_json_string(use_diff=False)))
+        yield from with_each_key_doubled(values)
 
 
 def with_each_key_doubled(saved):
@@ -124,7 +143,7 @@ def with_each_key_doubled(saved):
 
 
 def compare(values, seq, count_parameters):
-    """Returns (outcome, detail), where the outcome is exact, refused, wrong or unrunnable."""
+    """Returns (outcome, detail), where the outcome is exact, uncounted, refused, wrong or unrunnable."""
     try:
         real = measure(network := build(values), seq)
     except Exception as error:  # transformers fails in many ways on a config that it was not written for
@@ -139,7 +158,7 @@ def compare(values, seq, count_parameters):
     count_parameters &= network.get_output_embeddings() is not None  # a text model alone has no head
     if count_parameters and model.weights and abs(model.weights.parameters / real.parameters - 1) > 0.005:
         return "wrong", f"{model.weights.parameters / real.parameters:.4f} of {real.parameters:,} parameters"
-    return "exact", ""
+    return "exact" if model.weights else "uncounted", ""
 
 
 def check(name, seeds=3, each_key=False):
@@ -157,15 +176,23 @@ def check(name, seeds=3, each_key=False):
     }
 
 
+def usual_outcomes(results):
+    """Those of the saved config, the one that omits, and each seed."""
+    return [outcome for case, (outcome, _) in results.items() if not case.startswith("double")]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("types", nargs="*")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--each-key", action="store_true", help="also double each size in turn (slow)")
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--record", action="store_true", help="keep these outcomes as the expected ones")
     args = parser.parse_args()
-    names = args.types or sorted({*CAUSAL, *MODEL_TYPES, *WRAPPERS} & set(transformers.CONFIG_MAPPING.keys()))
+    names = args.types or sorted({*CAUSAL, *FAMILIES, *MULTIMODAL} & set(transformers.CONFIG_MAPPING.keys()))
     causal, others, configs_run = Counter(), Counter(), Counter()
-    with ProcessPoolExecutor() as pool:
+    expected, changed = json.loads(EXPECTED.read_text()), 0
+    with ProcessPoolExecutor(args.jobs) as pool:
         for name, results in zip(
             names, pool.map(partial(check, seeds=args.seeds, each_key=args.each_key), names), strict=True
         ):
@@ -173,11 +200,20 @@ def main():
             verdict = "wrong" if "wrong" in outcomes else results["saved"][0]
             (causal if name in CAUSAL else others)[verdict] += 1
             configs_run.update(outcomes)
+            found, known = usual_outcomes(results), expected.get(name, [])
+            if args.record:
+                expected[name] = found
+            elif not known or found[: len(known)] != known[: len(found)]:
+                changed += 1
+                print(f"changed    {name}: {found}, where {known} was expected", flush=True)
             for case, (outcome, detail) in results.items():
-                if outcome == "wrong" or (outcome != "exact" and case == "saved"):
+                if outcome in ("wrong", "refused") or (outcome == "unrunnable" and case == "saved"):
                     print(f"{outcome:10} {name} ({case}): {detail}", flush=True)
     print(f"causal-LM types: {dict(causal)}\nother known types: {dict(others)}\nconfigs: {dict(configs_run)}")
-    raise SystemExit(configs_run["wrong"] > 0)
+    if args.record:
+        lines = [f"{json.dumps(name)}: {json.dumps(found)}" for name, found in sorted(expected.items())]
+        EXPECTED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    raise SystemExit(configs_run["wrong"] + changed > 0)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from gqa_calc.sources.config import from_config
 from gqa_calc.sources.config.families import FAMILIES
 from gqa_calc.sources.hub import Repo
 from gqa_calc.sources.model_yaml import to_yaml
+from gqa_calc.sources.safetensors_header import Tensor
 from gqa_calc.sources.tensor_roles import weights_of
 from gqa_calc.weights import Size
 
@@ -37,7 +38,7 @@ def preset(values, title, repo):
     model = replace(from_config(values, title), source=Repo(repo).url)
     family = FAMILIES.get(values["model_type"])
     network = build(values | {"model_type": family.runs_as} if family and family.runs_as else values)
-    tensors = [(name, tensor.numel(), 0) for name, tensor in network.named_parameters()]
+    tensors = [Tensor(name, tensor.numel(), 2 * tensor.numel()) for name, tensor in network.named_parameters()]
     real, counted = weights_of(tensors, replace(model, weights=None), {}), model.weights
     weights = replace(
         counted,

@@ -10,6 +10,7 @@ CONFIG = {
     "hidden_size": 64,
     "num_attention_heads": 4,
     "vocab_size": 100,
+    "intermediate_size": 128,
 }
 TABLE = np.zeros((100, 64), np.float16)
 

@@ -26,7 +26,7 @@ _MAX_SEQ_KEYS = (
     "model_max_length", "max_sequence_length", "max_context_length",
 )  # fmt: skip
 _PREDICTION_KEYS = ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_layers")
-_WEIGHT_SIZES = {"vocab_size", *parameters.MLP_WIDTH, *parameters.EXPERTS}
+WEIGHT_SIZES = {"vocab_size", *parameters.MLP_WIDTH, *parameters.EXPERTS}
 _NOTED_DEFAULTS = re.compile(
     r"heads?$|head_dim|_layers$|^(hidden|intermediate|vocab)_size$|lora_rank|window$"
 )
@@ -111,7 +111,7 @@ def _read(values: Mapping[str, Any], name: str) -> Model:
     )
     with suppress(InputError):  # the cache is still exact, and `fit` asks for --weights
         weights = _weights(model, family, config, outer)
-        if may_omit or _WEIGHT_SIZES.isdisjoint(config.defaulted):
+        if may_omit or WEIGHT_SIZES.isdisjoint(config.defaulted):
             model = replace(model, weights=weights)
     return replace(model, notes=_notes(config, text_type, is_nested=may_omit))
 
@@ -187,7 +187,7 @@ def _notes(config: Config, text_type: str, *, is_nested: bool) -> tuple[str, ...
         if value
         and type(value) is int
         and _NOTED_DEFAULTS.search(key)
-        and (is_nested or key not in _WEIGHT_SIZES)
+        and (is_nested or key not in WEIGHT_SIZES)
     ]
     if taken:
         which = "text config" if is_nested else "config"

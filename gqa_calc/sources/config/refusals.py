@@ -35,7 +35,7 @@ _RESTATED = {"head_dim|kv_channels": "head_dim", "kv_heads|query_groups": "kv_he
 _PLAIN = re.compile(
     r"^(num_key_value_heads|n(um)?_kv_heads|(attention_)?head_dim|d_kv|kv_channels|multi_query.*)$"
 )
-_SIZES = re.compile(
+SIZES = re.compile(
     r"^(num_(hidden_|decoder_)?layers|n_layers?|decoder_layers|hidden_size|n_embd|d_model|emb_dim"
     r"|(num_|decoder_)(attention_|key_value_)?heads|n_heads?|attention_heads)$"
 )
@@ -79,7 +79,7 @@ def refuse_companions(values: Mapping[str, Any]) -> None:
 
 def refuse_without_sizes(config: Config) -> None:
     """A class's defaults are one published model's sizes, and say nothing of this one."""
-    if missing := [key for key in config.defaulted if _SIZES.search(key)]:
+    if missing := [key for key in config.defaulted if SIZES.search(key)]:
         raise NoSizes(
             f"the config does not state {either(missing)}, so the model's size is unknown; give the original"
             " model's whole config.json, or its GGUF file."

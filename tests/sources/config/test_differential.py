@@ -6,7 +6,7 @@ import pytest
 
 from gqa_calc.sources.config.values import defaults
 from tests.oracles import record_defaults
-from tests.oracles.differential import check
+from tests.oracles.differential import EXPECTED, check, usual_outcomes
 
 TYPES = """
     llama gpt2 falcon mistral qwen2 gemma3 gemma4_text llama4_text gpt_oss mixtral deepseek_v3 deepseek_v32
@@ -18,7 +18,13 @@ TYPES = """
 def test_exact_against_the_real_model(name):
     results = check(name, seeds=1)
     assert results["saved"] == ("exact", "")
-    assert "wrong" not in [outcome for outcome, _ in results.values()], results
+    assert usual_outcomes(results) == json.loads(EXPECTED.read_text())[name][:3], results
+
+
+def test_every_type_in_transformers_has_a_recorded_outcome_and_none_is_wrong():
+    expected = json.loads(EXPECTED.read_text())
+    assert set(defaults()) <= set(expected)
+    assert not [name for name, outcomes in expected.items() if "wrong" in outcomes]
 
 
 def test_the_recorded_defaults_are_transformers_own():

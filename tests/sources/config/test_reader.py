@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gqa_calc import InputError, cache_size, load_model
 from gqa_calc.sources.config import from_config
-from gqa_calc.sources.config.model_types import MODEL_TYPES
+from gqa_calc.sources.config.families import FAMILIES
 from gqa_calc.sources.config.values import defaults
 
 SEQ = 1000
@@ -86,7 +86,7 @@ def test_a_mamba_s_stated_width_wins_over_expand():
 
 
 def test_an_encoder_decoder_s_source(cli, write):
-    write("t5.json", {"model_type": "t5", "num_layers": 6, "num_heads": 8, "d_kv": 64})
+    write("t5.json", {"model_type": "t5", "num_layers": 6, "d_model": 512, "num_heads": 8, "d_kv": 64})
     for option, source in (("", 512), ("--source-seq 100", 100)):
         (row,) = cli("t5.json --seq 10 --groups native --json", option).json
         assert (row["kv_bytes"], row["cross_attention_bytes"]) == (
@@ -150,11 +150,15 @@ ODD = st.sampled_from(
 
 
 @settings(max_examples=1500)
-@given(st.sampled_from(sorted(defaults().keys() & MODEL_TYPES.keys())), st.data())
+@given(st.sampled_from(sorted(defaults().keys() & FAMILIES.keys())), st.data())
 def test_any_value_under_any_key_is_read_or_refused(model_type, data):
     keys = st.sampled_from(
         [*defaults()[model_type], "quantization_config", "per_layer_config", "layer_types"]
     )
     changed = data.draw(st.dictionaries(keys, ODD, min_size=1, max_size=2))
+    sizes = {key: size for key, size in defaults()[model_type].items() if type(size) is int}
     with suppress(InputError):
-        assert cache_size(from_config({"model_type": model_type, **changed}, "test"), SEQ).total_bytes >= 0
+        assert (
+            cache_size(from_config({"model_type": model_type, **sizes, **changed}, "test"), SEQ).total_bytes
+            >= 0
+        )

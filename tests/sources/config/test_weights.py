@@ -2,6 +2,7 @@ import pytest
 
 from gqa_calc import InputError, fit
 from gqa_calc.sources.config import from_config
+from gqa_calc.sources.config.values import defaults
 
 LLAMA_3_8B = {
     "model_type": "llama",
@@ -23,7 +24,13 @@ def test_a_dense_count_is_a_labelled_estimate():
 
 
 def test_opt_350m_s_narrow_embeddings():
-    keys = {"num_hidden_layers": 24, "hidden_size": 1024, "num_attention_heads": 16, "ffn_dim": 4096}
+    keys = {
+        "num_hidden_layers": 24,
+        "hidden_size": 1024,
+        "num_attention_heads": 16,
+        "ffn_dim": 4096,
+        "vocab_size": 50272,
+    }
     model = from_config({"model_type": "opt", **keys, "word_embed_proj_dim": 512}, "test")
     assert model.weights.parameters == pytest.approx(331_196_416, rel=0.005)
 
@@ -41,7 +48,10 @@ def test_quantisation_stated_beside_the_config(write):
     ("name", "total", "active"), [("mixtral", 46.7e9, 12.9e9), ("deepseek_v3", 671e9, 37.5e9)]
 )
 def test_published_total_and_active_parameters(name, total, active):
-    weights = from_config({"model_type": name}, "test").weights  # the defaults are the published model
+    sizes = {key: size for key, size in defaults()[name].items() if type(size) is int}
+    weights = from_config(
+        {"model_type": name, **sizes}, "test"
+    ).weights  # the defaults are the published model
     assert (weights.parameters, weights.active_parameters) == pytest.approx((total, active), rel=0.005)
 
 

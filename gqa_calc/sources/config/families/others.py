@@ -108,7 +108,7 @@ FAMILIES = [
     Family("hyperclovax", towers={"hyperclovax_vision_v2": None}),
     # Baidu
     Family("ernie4_5_vl_moe_text", weights=None, towers={"ernie4_5_vl_moe": None}),
-    Family("paddleocr_vl_text", towers={"paddleocr_vl": vision(towers.merger)}),
+    Family("paddleocr_vl_text", towers={"paddleocr_vl": vision(towers.merger)}, gguf=Gguf("paddleocr")),
     # RedNote
     Family("dots1", sliding_after, gguf=Gguf("dots1")),
     Family(

@@ -10,11 +10,11 @@ _CLA = ("cla_share_factor",)  # it is stated even where use_cla is false
 
 FAMILIES = [
     Family(
-        "hunyuan_v1_dense hunyuan_vl_text",
-        towers={"hunyuan_vl": None},
+        "hunyuan_v1_dense",
         gguf=Gguf("hunyuan-dense"),
         ignores=_CLA,
     ),
+    Family("hunyuan_vl_text", towers={"hunyuan_vl": None}, gguf=Gguf("hunyuan_vl"), ignores=_CLA),
     Family("hunyuan_v1_moe", weights=Counting(mlp=with_mlp_beside), gguf=Gguf("hunyuan-moe"), ignores=_CLA),
     Family("hy_v3", gguf=Gguf("hy_v3")),
     Family(
