@@ -8,11 +8,12 @@ from gqa_calc.errors import InputError
 from gqa_calc.grid import Axes, CacheSize, Grid
 from gqa_calc.model import Model
 from gqa_calc.options import check_names, options_of
-from gqa_calc.planning.deployment import Deployment
-from gqa_calc.sources import Source, load_model
+from gqa_calc.planning.deployment import Deployment, is_auto
+from gqa_calc.sources import Source, load_model, quantizations
 from gqa_calc.units import Count
 
 if TYPE_CHECKING:  # planning loads only when it is used
+    from gqa_calc.planning.choice import Choice
     from gqa_calc.planning.hardware import Hardware
     from gqa_calc.planning.planner import Plans
     from gqa_calc.planning.record import Fit
@@ -78,6 +79,32 @@ def fit(model: Model | Source, gpu: "Hardware | Source | None" = None, **options
     """Whether `batch` sequences of `seq` tokens fit, the limits of what would, and the decode speed.
 
     It takes the options of `gqa-calc fit`, such as `tp="auto"`, `engine="vllm"` and `weights="fp8"`.
+    Without `gpu` it plans for this machine. Of a GGUF repository it takes the recommended file.
     """
     check_names("fit", options, Axes, Deployment)
-    return plans(model, **{"gpu": gpu, "groups": "native", **options}).only_answer().row
+    typed = fit_options({"gpu": gpu, **options})
+    choice = None if isinstance(model, Model) else choose_file(model, typed)
+    if not choice and is_auto(typed.get("weights")):
+        from gqa_calc.planning.choice import among_types
+
+        choice = among_types(load_models(model, exact_weights=True)[0], typed)
+    return choice.chosen.answer.row if choice else plans(model, **typed).only_answer().row
+
+
+def fit_options(typed: dict[str, Any]) -> dict[str, Any]:
+    """With the defaults that are `fit`'s own: the published g, and this machine."""
+    if typed.get("gpu") is None:
+        from gqa_calc.planning.detection import this_machine
+
+        typed = typed | {"gpu": this_machine()}
+    return {"groups": "native", **typed}
+
+
+def choose_file(source: Source, typed: dict[str, Any], *, assume_plain: bool = False) -> "Choice | None":
+    """None unless the source is a repository or a folder with several GGUF files to choose among."""
+    files = quantizations(source, assume_plain=assume_plain)
+    if len(files) < 2:
+        return None
+    from gqa_calc.planning.choice import among_files
+
+    return among_files(files, typed, assume_plain=assume_plain)

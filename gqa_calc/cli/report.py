@@ -15,8 +15,9 @@ from gqa_calc.output.files import check_destinations, is_stdout, replacing
 from gqa_calc.units import plural
 
 if TYPE_CHECKING:
+    from gqa_calc.planning.engines.base import Engine
     from gqa_calc.planning.placement import Replica
-    from gqa_calc.planning.planner import Plans
+    from gqa_calc.planning.planner import Answer, Plans
 
 
 class Destinations:
@@ -109,13 +110,26 @@ def note_assumptions(grid: Grid, plans: "Plans | None" = None, replica: "Replica
         left_out = grid.left_out * (len(plans) // len(grid) if plans else 1)
         notes.append(f"Left out {plural(left_out, 'row')} whose g and tp cannot go together.")
     for planner in plans.planners if plans else []:
-        engine = planner.engine
-        notes += [*engine.machine.notes, *engine.assumptions(replica or planner.search.asked)]
-        if not engine.gpu.flops_per_s:
-            notes.append(
-                f"The arithmetic rate of {engine.gpu.name} is unknown, so speed is from bandwidth alone."
-            )
-        if engine.model.weights and not engine.deployment.model.weights:
-            notes.append(f"For speed, {engine.model.name} is taken to read all its weights at each step.")
+        notes += _engine_notes(planner.engine, replica or planner.search.asked)
     for text in dict.fromkeys(notes):
         note(text)
+
+
+def note_choice(answer: "Answer", *, has_seq: bool) -> None:
+    row, engine, replica = answer
+    notes = [f"{row.model}: {text}" for text in engine.model.notes]
+    if not has_seq:
+        notes.append(f"No --seq: the choice is for {plural(row.seq, 'token')}.")
+    for text in (*notes, *_engine_notes(engine, replica)):
+        note(text)
+
+
+def _engine_notes(engine: "Engine", replica: "Replica") -> list[str]:
+    notes = [*engine.machine.notes, *engine.assumptions(replica)]
+    if not engine.gpu.flops_per_s:
+        notes.append(
+            f"The arithmetic rate of {engine.gpu.name} is unknown, so speed is from bandwidth alone."
+        )
+    if engine.model.weights and not engine.deployment.model.weights:
+        notes.append(f"For speed, {engine.model.name} is taken to read all its weights at each step.")
+    return notes

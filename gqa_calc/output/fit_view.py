@@ -40,14 +40,14 @@ def show_fit(answer: Answer, changes: Sequence[Change]) -> None:
         width = max(len(_flags(change.options)) for change in changes)
         show("", "Each of these changes would fit:", *(_change(change, width) for change in changes))
     elif not row.fits:
-        show("", "No single change would fit; combine more GPUs with smaller --weights or --kv-dtype.")
+        show("", "No single change would fit; combine more memory with smaller --weights or --kv-dtype.")
     elif row.command:
         show_launch(row.command, row.replicas, answer.engine.launch_notes(answer.replica, row.seq))
 
 
 def show_launch(command: str, replicas: int, notes: Sequence[str]) -> None:
     times = f"each of the {replicas} replicas" if replicas > 1 else "it"
-    placeholder = ", with your checkpoint for MODEL" if re.search(r" MODEL\b", command) else ""
+    placeholder = ", with your checkpoint for MODEL" if re.search(r" MODEL(\.gguf)?( |$)", command) else ""
     show("", f"Start {times}{placeholder}:")
     show(styled((command, "cyan")), wrap=False)
     show(*notes)
@@ -153,13 +153,16 @@ def _fewest(answer: Answer) -> str:
 
 def _facts(answer: Answer) -> Iterator[tuple[str, str]]:
     row, engine, replica = answer
-    yield "Largest batch", f"{row.max_batch:,} at this context, set by {_LIMITS[row.max_batch_limit]}"
+    limits = _LIMITS
+    if engine.machine.host and "ram" in engine.takes:
+        limits = _LIMITS | {"memory": "memory, with the host's"}
+    yield "Largest batch", f"{row.max_batch:,} at this context, set by {limits[row.max_batch_limit]}"
     if row.max_seq_limit:
         longest = plural(row.max_seq or 0, "token")
-        yield "Longest context", f"{longest} at this batch, set by {_LIMITS[row.max_seq_limit]}"
+        yield "Longest context", f"{longest} at this batch, set by {limits[row.max_seq_limit]}"
     else:
         yield "Longest context", "no limit"
-    if not engine.machine.is_fixed:
+    if not (engine.machine.is_fixed or engine.machine.host or engine.gpu.vendor in ("apple", "cpu")):
         yield "Fewest GPUs", _fewest(answer)
         if fewer := at_another_pp(answer):
             yield "At another --pp", _fleet(fewer.row)
@@ -184,5 +187,8 @@ def _flags(options: dict[str, Any]) -> str:
 
 
 def _change(change: Change, width: int) -> Text:
-    outcome = f"{plural(change.row.gpus, 'GPU')}, up to batch {change.row.max_batch:,}"
+    row = change.row
+    outcome = f"{plural(row.gpus, 'GPU')}, up to batch {row.max_batch:,}"
+    if "ram" in change.options:
+        outcome = f"at {rate(row.decode_tokens_per_s)} tokens/s"
     return styled(f"  {change.what:22}", (_flags(change.options).ljust(width), "cyan"), f"  {outcome}")

@@ -38,7 +38,13 @@ def _gpu_names() -> Iterable[str]:
 def _weights(asked: Any) -> list[str | int | None]:
     from gqa_calc.planning.weights import parse_weights
 
+    if "auto" in (word for each in listed(asked) for word in words(str(each).lower())):
+        raise InputError("auto chooses for one load, so it is for fit alone; list the types instead.")
     return parse_weights(asked)
+
+
+def is_auto(weights: Any) -> bool:
+    return [str(each).strip().lower() for each in listed(weights)] == ["auto"]
 
 
 def _as_given(value: Any) -> Any:
@@ -65,11 +71,15 @@ class Deployment:
         panel=PLANNING, choices=lambda: ENGINES,
     )  # fmt: skip
     weights: str | int | None = declare(
-        None, _weights, "TYPE|SIZE", "The whole model's weights: fp8, int4, Q4_K_M, 40GiB.",
+        None, _weights, "TYPE|SIZE", "The whole model's weights: fp8, Q4_K_M, 40GiB; in fit, auto.",
         panel=PLANNING, many=True,
     )  # fmt: skip
     ram: str | int | None = declare(
-        None, _as_given, "SIZE", "Host memory that may hold what the GPUs cannot.", panel=PLANNING
+        None,
+        _as_given,
+        "SIZE",
+        "Host memory for what the GPUs cannot hold, or a saved probe.",
+        panel=PLANNING,
     )
     ram_bandwidth: str | int | None = declare(
         None, _as_given, "RATE", "The host memory's bandwidth, such as 80GB/s.", panel=PLANNING

@@ -60,7 +60,7 @@ def this_machine() -> Machine:
             f"Other programs hold {format_bytes(used)} of GPU memory; stop them to plan for all of it."
         )
     notes += [f"The bandwidth of {gpu.name} is {gpu.source}." for gpu in counts if gpu.is_assumed]
-    return Machine(gpus, host, is_fixed=True, notes=tuple(notes))
+    return Machine(gpus, host, is_fixed=True, notes=tuple(notes), busy_bytes=used)
 
 
 def _less_what_is_used(cards: list[_Card]) -> tuple[Hardware, ...]:

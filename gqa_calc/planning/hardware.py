@@ -11,8 +11,8 @@ import yaml
 from pydantic import Field
 
 from gqa_calc.errors import InputError, did_you_mean, quoted
+from gqa_calc.options import option
 from gqa_calc.planning import gpu_presets
-from gqa_calc.planning.gpu_presets import SHORT_FORMS as SHORT_FORMS
 from gqa_calc.sources import Source
 from gqa_calc.sources.files import read_yaml, reading
 from gqa_calc.sources.schema import Count, CountOrZero, Document, Size, parsed_by
@@ -85,6 +85,7 @@ class Machine:
     host: Hardware | None = None  # memory that may hold what the GPUs cannot
     is_fixed: bool = False  # these GPUs and no more; otherwise the one in `gpus` may be repeated
     notes: tuple[str, ...] = ()  # what was found or assumed, for the user
+    busy_bytes: int = 0  # of the GPUs' memory, which other programs hold and `gpus` leaves out
 
     @property
     def name(self) -> str:
@@ -255,7 +256,8 @@ def with_ram(machine: Machine, ram: Source | int | None, bandwidth: str | int | 
     if isinstance(ram, str | os.PathLike) and os.path.isfile(ram):  # noqa: PTH113
         host = replace(_read_file(Path(ram)).gpus[0], vendor="cpu", shared_memory=True)
     elif ram is not None:
-        size = 0 if ram == "0" else parse_size(ram if isinstance(ram, int) else os.fspath(ram))
+        with option("ram"):
+            size = 0 if ram == "0" else parse_size(ram if isinstance(ram, int) else os.fspath(ram))
         if not size and not is_cpu:
             return replace(machine, host=None)
         host = replace(host, memory_bytes=size) if host else system_memory(size)
@@ -263,7 +265,8 @@ def with_ram(machine: Machine, ram: Source | int | None, bandwidth: str | int | 
     if host is None:
         raise InputError("--ram-bandwidth describes the host's memory; give --ram too, as in --ram 32GiB.")
     if bandwidth is not None:
-        host = replace(host, bytes_per_s=parse_bandwidth(bandwidth), source=None)
+        with option("ram_bandwidth"):
+            host = replace(host, bytes_per_s=parse_bandwidth(bandwidth), source=None)
     if is_cpu:
         return replace(machine, gpus=(host,), notes=notes)
     if any(gpu.shared_memory for gpu in machine.gpus):

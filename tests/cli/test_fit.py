@@ -33,7 +33,7 @@ def test_each_offered_change_fits(cli):
         ("llama3.1-8b --gpu h100 --seq 15,552 --weights fp8", "15,552 tokens · batch 1 · bf16 · fp8 weights"),
         (f"{NEW_MODEL} --groups 8 --gpu 4090 --weights 6GiB", "6.00 GiB  as given"),
         ("deepseek-v2-lite --gpu h100 --groups 4", "--groups changes nothing"),
-        ("llama3-8b --gpu h100 --engine llama.cpp --kv-dtype q8_0/q4_0", "GGML_CUDA_FA_ALL_QUANTS"),
+        ("llama3-8b --gpu h100 --engine llama.cpp --kv-dtype q8_0/q4_0", "GGML_CUDA_FA_QUANTS=all"),
         ("gpt2 --gpu m1-8gb", "from bandwidth alone"),
     ],
 )
@@ -55,7 +55,6 @@ def test_a_list_of_gpus_on_a_sweep(cli):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("gpt2", "Name the GPU"),
         ("gpt2 --gpu h1000", "Did you mean h100"),
         ("gpt2 --gpu h100 --seq 1,2", "use sweep for lists"),
         ("gpt2 --gpu h100 --engine vlm", "Did you mean vllm"),

@@ -23,8 +23,8 @@ def test_the_command_names_the_file_and_the_total_context(tmp_path):
     path = write_gguf(tmp_path / "it's $(my) model.gguf", tensors={"token_embd.weight": (32, 64)})
     plan = fit(path, "4090", engine="llama.cpp", seq=1000, batch=3, kv_dtype="q8_0", pp=2)
     assert shlex.split(plan.command) == [
-        *("llama-server", "-m", str(path), "-c", "3000", "-np", "3", "-ngl", "999", "-fa", "on"),
-        *("-ctk", "q8_0", "-ctv", "q8_0", "-ts", "4,5"),
+        *("llama-server", "-m", str(path), "-c", "3000", "-np", "3", "-ngl", "999", "-ts", "4,5"),
+        *("-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0"),
     ]
 
 
@@ -32,8 +32,10 @@ def test_the_command_names_the_file_and_the_total_context(tmp_path):
     ("model", "more", "cause"),
     [
         ("deepseek-v4-flash", {}, "no rule for how llama.cpp"),
-        ("llama3-8b", {"kv_dtype": "fp8"}, "no fp8 cache"),
-        ("llama3-8b", {"weights": "int4"}, "try Q8_0 or Q4_K_M"),
+        ("llama3-8b", {"kv_dtype": "nvfp4"}, "no nvfp4 cache"),
+        ("deepseek-v3", {"kv_dtype": "fp8"}, "no fp8 latent cache"),
+        ("deepseek-v3", {"kv_dtype": "q8_0/f16"}, "latent cache"),
+        ("llama3-8b", {"weights": "int4"}, "try Q8_0, Q6_K"),
         ("llama3-8b", {"tp": 2}, "use --pp 2"),
     ],
 )

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 ENGINES = {  # each one's module and class
     "vllm": ("vllm", "Vllm"),
+    "sglang": ("sglang", "Sglang"),
     "llama.cpp": ("llama_cpp", "LlamaCpp"),
+    "ollama": ("ollama", "Ollama"),
     "none": ("minimum", "Minimum"),
 }
 
@@ -30,7 +32,17 @@ def parse_engine(text: str) -> EngineName:
     raise InputError(f"{quoted(text)} is not {either(ENGINES)}.{did_you_mean(typed, ENGINES)}")
 
 
+def _usual_engine(deployment: "Deployment") -> str:
+    """The one that the model's source, or a setting, belongs to."""
+    from gqa_calc.sources import ollama, origin
+
+    if (deployment.model.source or "").startswith(ollama.SCHEME):
+        return "ollama"
+    is_local = deployment.ram or deployment.unified
+    return "llama.cpp" if is_local or origin(deployment.model).llama_cpp else "none"
+
+
 def engine_for(deployment: "Deployment") -> "Engine":
-    module, name = ENGINES[deployment.engine.name if deployment.engine else "none"]
+    module, name = ENGINES[deployment.engine.name if deployment.engine else _usual_engine(deployment)]
     engine: Engine = getattr(import_module(f"{__name__}.{module}"), name)(deployment)
     return engine

@@ -14,7 +14,7 @@ from gqa_calc.weights import Role, Weights, total
 PIPELINE_COPIES = 4  # of each input, where GPUs work on successive micro-batches
 LIVE_STATES = 4  # hidden states that are alive beside an MLP's activations
 LIVE_QUERIES = 4  # and tensors of the query's size, beside two hidden states, during attention
-EXPERT_MATRICES_COPIED = 2 / 3  # of a layer's three, while the first GPU reads a prompt for the host
+MLP_MATRICES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,12 +63,12 @@ class Graph:
         outputs: int = 1,
         converts_cache: bool = False,
         is_pipelined: bool = False,
-        host_expert_bytes: int = 0,
+        host_mlp_bytes: int = 0,
     ) -> int:
         """One device's buffer. `cells` is for each stream, and `outputs` the tokens that get logits there.
 
         Attention reads float16, so it `converts_cache` of any other type, one layer at a time.
-        `host_expert_bytes` is the largest layer of experts that the device computes for the host.
+        The first GPU reads prompts for the host too, copying `host_mlp_bytes` a matrix at a time.
         """
         mask = 2 * micro_batch * cells
         masks = mask * PIPELINE_COPIES if is_pipelined else mask
@@ -78,6 +78,6 @@ class Graph:
         if self.has_indexer:  # its float32 scores, and the mask of the cells that it picks
             attention += 3 * mask
         mlp = 4 * micro_batch * (self.mlp + LIVE_STATES * self.hidden)
-        copied_experts = round(EXPERT_MATRICES_COPIED * host_expert_bytes)
+        matrix = host_mlp_bytes // MLP_MATRICES
         logits = 4 * min(outputs, micro_batch) * (self.vocabulary + 2 * self.hidden)
-        return max(masks + max(attention, mlp + copied_experts), logits)
+        return max(masks + max(attention, mlp + matrix), 2 * matrix, logits)

@@ -1,0 +1,48 @@
+"""The quantisations that `fit` chose among."""
+
+from typing import Any
+
+from gqa_calc.output.console import Column, number, rate, show, table
+from gqa_calc.planning.choice import Candidate, Choice
+from gqa_calc.planning.engines.llama_cpp import describe
+from gqa_calc.units import format_bytes, plural
+
+
+def _placement(candidate: Candidate) -> str:
+    row, offload = candidate.answer.row, candidate.offload
+    if not row.fits:
+        return "too close to call" if row.verdict == "tight" else "does not fit"
+    return f"CPU: {describe(offload)}" if any(offload) else "fits"
+
+
+def show_choice(choice: Choice) -> None:
+    row, engine, _ = choice.chosen.answer
+    columns: list[Column[Candidate]] = [
+        Column("", lambda each: "▸" if each is choice.chosen and row.fits else ""),
+        Column("weights", lambda each: each.label.upper(), left=True),
+        Column("size", lambda each: format_bytes(each.size_bytes)),
+        Column(
+            "context on\nGPU alone" if engine.machine.host else "longest\ncontext",
+            lambda each: number(each.max_seq_without_offload or None),
+        ),
+        Column(f"at {plural(row.seq, 'token')}", _placement, left=True),
+        Column("tokens/s", lambda each: rate(each.answer.row.decode_tokens_per_s_per_user)),
+    ]
+    show(table(columns, choice.candidates, bold=lambda each: each is choice.chosen), "")
+    label = choice.chosen.label.upper()
+    show(f"Recommended: {label}." if row.fits else f"None fits. This is the smallest, {label}.", "")
+
+
+def records(choice: Choice) -> list[dict[str, Any]]:
+    return [
+        {
+            "weights": each.answer.row.weights,
+            "size_bytes": each.size_bytes,
+            "verdict": each.answer.row.verdict,
+            "max_seq_without_offload": each.max_seq_without_offload,
+            "cpu_expert_layers": each.offload.experts,
+            "cpu_layers": each.offload.layers,
+            "decode_tokens_per_s": each.answer.row.decode_tokens_per_s,
+        }
+        for each in choice.candidates
+    ]
