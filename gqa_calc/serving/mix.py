@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from math import ceil, exp, log1p, sqrt
+from math import ceil, erfc, exp, log1p, sqrt
 from statistics import NormalDist
 from typing import Self
 
@@ -54,6 +54,11 @@ class Mix:
     def spread(self) -> float:
         """Of the outputs, which decide whether requests that start together also end together."""
         return sqrt(self.output_variance) / self.output
+
+    @cached_property
+    def overlap(self) -> float:
+        """The share of its answer for which a request runs beside one that started with it."""
+        return erfc(sqrt(log1p(self.spread**2)) / 2)
 
     @cached_property
     def slices(self) -> list[tuple[float, int]]:

@@ -11,12 +11,13 @@ from math import expm1, inf, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
-from gqa_calc.planning.speed import Speed
+from gqa_calc.planning.speed2 import Speed
 from gqa_calc.serving.mix import Mix
 
 PEAK_QUANTILE = 0.99  # the cache is sized for this share of the time
 OUT_OF_STEP_SPREAD = 0.5  # from this spread of lengths, users that start together soon drift apart
 LOCKSTEP_SPREAD = 0.05  # and well below this one, they never do
+PREEMPTED_IN_STEP = 2 / 3  # requests in step outgrow the cache together; preemption parts them a little
 _NORMAL = NormalDist()
 
 
@@ -139,93 +140,143 @@ class Server:
                 prompt = self._prompt_seconds * (1 - (1 - busy) ** lanes) / (busy * lanes)
         return _Pace(step, stall, arrivals, merged)
 
-    def _prompts_ahead(self, batch: float, pace: _Pace) -> float:
-        """Pollaczek and Khinchine's queue, in stalls. Prompts in one pass also wait for those behind them."""
-        busy = pace.prefill_share
-        queue = busy * (1 + self._prompt_variance) / (2 * (1 - busy))
-        has_room = max(1 - pace.merged * self.fresh_tokens / (self.batched_tokens * self.ranks), 0)
-        return min(queue * (1 + has_room * busy / (1 + busy)), (batch - 1) / 2)
-
-    def _first_token_seconds(self, batch: float, pace: _Pace, ahead: float) -> float:
+    def _own_prefill_seconds(self, batch: float, pace: _Pace) -> float:
         bare, least = self._pass_seconds(batch, pace.step)
-        passes = max(self.fresh_tokens / self.batched_tokens, 1)
-        own = max(passes * bare + self._prompt_seconds / min(passes, self.speed.stages), passes * least)
-        under_way = pace.step * min(batch - 1, 1)
-        seconds = self.scheduling.front_end_seconds + under_way + ahead * pace.stall + own
-        return seconds * self.correction.first_token
+        passes = self.fresh_tokens / self.batched_tokens
+        passes = max(passes + min(passes * self._prompt_variance, 1) / 2, 1)  # the last is half empty
+        return max(passes * bare + self._prompt_seconds / min(passes, self.speed.stages), passes * least)
+
+    def _first_token(self, seconds: float) -> float:
+        return (self.scheduling.front_end_seconds + seconds) * self.correction.first_token
 
     def _request_share(self, in_step: float = 0) -> float:
         """Of a rank's cache. Requests in step are all at their longest together."""
-        share = self.cache.request + in_step * 2 / 3 * max(self.cache.finished - self.cache.request, 0)
+        share = self.cache.request + in_step * max(self.cache.finished - self.cache.request, 0)
         return share / self.correction.cache
 
     def slots(self, in_step: float = 0) -> float:
-        """The most requests that run at once."""
+        """The most requests that the cache and the engine's cap let run at once."""
         held = self.ranks * (1 - self.cache.prefix) / self._request_share(in_step)
         return max(min(held, self.max_sequences), 1)
 
-    def _cache_use(self, running: float, variance: float, share: float) -> tuple[float, float]:
-        """The mean and the peak, from the mean and the variance of the number of requests."""
-        running, variance = min(running, self.max_sequences) / self.ranks, variance / self.ranks
-        mean = self.cache.prefix + running * self._request_share()
-        lengths = running * self.cache.request_variance
-        deviations = _NORMAL.inv_cdf(PEAK_QUANTILE)
-        free = running * share + deviations * sqrt(lengths + variance * share**2)
-        most = self.max_sequences / self.ranks
-        capped = most * share + deviations * sqrt(most * self.cache.request_variance)
-        return min(mean, 1), self.cache.prefix + min(free, capped)
+    @cached_property
+    def fed_batch(self) -> float:
+        """The batch at which every pass is full of prompts, so that chunked prefill can feed no larger."""
+        tokens = self.batched_tokens * self.ranks * self.speed.stages
+        fed = tokens * self.mix.output / (self.fresh_tokens + self.mix.output)
+        return 1 + fed if self.mixes_prefill else inf
+
+    def _cache_peak(self, running: float, count_variance: float, in_step: float = 0) -> float:
+        """From the mean and the variance of the number of requests. The sum is skewed, as a gamma is."""
+        share, deviations = self._request_share(in_step), _NORMAL.inv_cdf(PEAK_QUANTILE)
+        share_variance = (1 - in_step) * self.cache.request_variance
+
+        def peak(count: float, count_variance: float) -> float:
+            mean = count / self.ranks * share
+            variance = (count * share_variance + count_variance * share**2) / self.ranks
+            skew = (deviations**2 - 1) / 3 * variance / mean
+            return mean + deviations * sqrt(variance) + skew
+
+        return self.cache.prefix + min(peak(running, count_variance), peak(self.max_sequences, 0))
+
+    def _cache_mean(self, running: float) -> float:
+        return self.cache.prefix + min(running, self.slots()) / self.ranks * self._request_share()
+
+    def _users_ahead(self, others: float) -> float:
+        """Of users out of step, those whose answers ended in the same pass, or whose prompts overflowed it."""
+        overflows = min(self.fresh_tokens / self.batched_tokens, 1)
+
+        def ahead(decoding: float) -> float:
+            queue = _queue(decoding / self.fed_batch, self._prompt_variance)
+            return decoding / self.mix.output + overflows * queue
+
+        most = min(others, self.fed_batch - 1)
+        return others - largest(lambda decoding: decoding + ahead(decoding) <= others, most)
 
     def with_users(self, users: float) -> Service:
         """A closed loop, as a benchmark runs it: all users start at once, and each asks again at once."""
         in_step = max(1 - self.mix.spread / OUT_OF_STEP_SPREAD, 0)
         lockstep = max(1 - self.mix.spread / LOCKSTEP_SPREAD, 0)
-        batch = min(users, self.slots(in_step))
+        slots = self.slots(in_step * PREEMPTED_IN_STEP)
+        batch = min(users, slots)
         chunks = self.scheduling.wave_chunks * self.batched_tokens / self.fresh_tokens
         wave = in_step * self.scheduling.first_wave_share * (batch - 1)
         wave = min(wave + lockstep * (chunks if self.mixes_prefill else batch), (batch - 1) / 2)
-        pace = self._pace(batch, wave)
-        ahead = max(wave, self._prompts_ahead(batch, pace))
-        ttft = self._first_token_seconds(batch, pace, ahead)
+        pace = self._pace(min(batch, self.fed_batch), wave)
+        ahead = max(wave, self._users_ahead(batch - 1))
         tpot = pace.step + (batch - 1 - ahead) * pace.stall / self.mix.output
+        under_way = min(batch - 1, 1) * (pace.step if lockstep else tpot)
+        queue = ahead * pace.stall + max(batch - self.fed_batch, 0) * pace.step * self.mix.output / self.fed_batch
+        ttft = self._first_token(under_way + queue + self._own_prefill_seconds(batch, pace))
         rate = batch / (ttft + tpot * (self.mix.output - 1))
-        share = self._request_share(1.5 * lockstep or in_step)
-        mean, peak = self._cache_use(users, 0, share)
-        if lockstep == 1:  # no length is left to chance
-            peak = self.cache.prefix + min(users, self.max_sequences) / self.ranks * share
-        waiting = (users - batch) / rate
-        return Service(batch, rate, ttft + waiting, tpot, pace.prefill_share, mean, peak, users > batch)
+        return Service(
+            batch=batch,
+            rate=rate,
+            ttft=ttft + (users - batch) / rate,
+            tpot=tpot,
+            prefill_share=pace.prefill_share,
+            cache_mean=self._cache_mean(min(batch, self.fed_batch)),
+            cache_peak=self._cache_peak(min(users, self.fed_batch), 0, in_step),
+            is_full=slots < min(users, self.fed_batch),
+        )
+
+    @cached_property
+    def max_batch(self) -> float:
+        return min(self.slots(), self.fed_batch)
 
     @cached_property
     def max_rate(self) -> float:
-        """Requests a second with every slot taken."""
-        pace = self._pace(self.slots())
-        return self.slots() / (self.mix.output * pace.step + self.slots() * pace.stall)
+        """Requests a second at saturation."""
+        pace = self._pace(self.max_batch)
+        if self.max_batch == self.fed_batch:
+            return pace.arrivals
+        return self.max_batch / (self.mix.output * pace.step + self.max_batch * pace.stall)
 
     def at_rate(self, rate: float) -> Service:
-        """Requests that arrive at random (Poisson)."""
-        others = largest(lambda others: self._pace(1 + others).arrivals <= rate, self.slots() - 1)
-        return self.at_batch(1 + others, rate)
-
-    def at_batch(self, batch: float, rate: float | None = None) -> Service:
-        """Under the rate of random arrivals at which a request runs beside `batch` - 1 others."""
-        pace = self._pace(batch)
-        rate = pace.arrivals if rate is None else rate
-        tpot = pace.step / (1 - pace.prefill_share)
-        ttft = self._first_token_seconds(batch, pace, self._prompts_ahead(inf, pace))
-        running = rate * (tpot * self.mix.output + self._prompt_seconds)
-        # A fuller batch is slower, and so fills further: the count varies more than a Poisson's.
-        slowing = (self._decode(batch * 1.1) / self._decode(batch) - 1) * 10
-        variance = running / ((1 - slowing) * (1 - pace.prefill_share))
-        mean, peak = self._cache_use(running, variance, self._request_share())
+        """Requests that arrive at random, as a Poisson process."""
+        others = largest(lambda others: self._pace(1 + others).arrivals <= rate, self.max_batch - 1)
+        pace = self._pace(1 + others)
         if rate >= self.max_rate:
-            return Service(batch, self.max_rate, inf, tpot, pace.prefill_share, mean, peak, True)
+            tpot, mean = pace.step / (1 - pace.prefill_share), self._cache_mean(self.max_batch)
+            peak, is_full = self._cache_peak(self.max_batch, 0), self.max_batch < self.fed_batch
+            return Service(self.max_batch, self.max_rate, inf, tpot, pace.prefill_share, mean, peak, is_full)
+        return self._below_saturation(rate, 1 + others, pace)
+
+    def _below_saturation(self, rate: float, batch: float, pace: _Pace) -> Service:
+        busy, output = pace.prefill_share, self.mix.output
+        # The queue of prompts is also served more slowly by the decode step that rides in each full pass.
+        feeding = busy + (1 - busy) * (batch - 1) / self.fed_batch
+        queue = _queue(feeding, self._prompt_variance) * feeding / rate
+        has_room = max(1 - pace.merged * self.fresh_tokens / (self.batched_tokens * self.ranks), 0)
+        sharing = has_room * busy * queue  # prompts that came later, and share the pass
+        own = self._own_prefill_seconds(batch, pace)
+        under_way = min(batch - 1, 1) * pace.step / 2 * (1 + 2 * has_room * busy) / (1 - has_room * busy)
+        ttft = self._first_token(under_way + queue + sharing + own)
+
+        # Prompts that queued together start together, so a request has more company than the mean batch.
+        clump = (1 + busy**2 * self._prompt_variance) / (1 - busy) ** 2 - 1
+        company = min(clump * self.mix.overlap, batch - 1)
+        step = self._decode(min(batch + company, self.max_batch)) * self.correction.decode
+        # The prompts that came while a request waited stall its first tokens, which tells on short answers.
+        backlog = busy / (1 - busy) * max(queue - sharing + pace.stall, 0)
+        slowest = pace.step + (self.fed_batch - 1) * pace.stall / output
+        steady = min(step / (1 - busy), slowest)
+
+        def with_backlog(seconds: float) -> float:
+            return steady + seconds / (1 + seconds / max(slowest - steady, 1e-12))
+
+        tpot = with_backlog(backlog * (1 + self.mix.spread**2) / output)
+        running = rate * (with_backlog(backlog / output) * output + own * (1 + self._prompt_variance))
+        # A fuller batch is slower, and so fills further.
+        slowing = (self._decode(batch * 1.1) / self._decode(batch) - 1) * 10
+        overlap = self.mix.overlap + busy * (1 - self.mix.overlap)  # stalls hold a clump together
+        variance = running * (1 + min(clump, self.fed_batch / 8) * overlap) / (1 - slowing)
         wait = self._slot_wait(rate, running, variance)
-        return Service(batch, rate, ttft + wait, tpot, pace.prefill_share, mean, peak, wait > ttft)
+        peak = self._cache_peak(running, variance)
+        return Service(batch, rate, ttft + wait, tpot, busy, self._cache_mean(running), peak, wait > ttft)
 
     def _slot_wait(self, rate: float, running: float, variance: float) -> float:
         """Erlang's delay formula, in Halfin and Whitt's normal approximation."""
-        if not running:
-            return 0
         slots, share = self.slots(), self._request_share()
         if slots < self.max_sequences:  # the cache holds fewer long requests
             variance += running * self.cache.request_variance / share**2
@@ -235,12 +286,17 @@ class Server:
         return waits * (1 + self.mix.spread**2) / 2 / (self.max_rate - rate)
 
 
+def _queue(busy: float, variance: float) -> float:
+    """Pollaczek and Khinchine's mean wait, in services, for a server that is busy this share of the time."""
+    return busy * (1 + variance) / (2 * (1 - busy))
+
+
 def largest(holds: Callable[[float], bool], most: float) -> float:
     """The largest number from 0 to `most` of which something holds, to about a part in 10,000."""
     if holds(most):
         return most
     low, high = most * 1e-9, most
-    for _ in range(18):
+    for _ in range(20):
         middle = sqrt(low * high)
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low

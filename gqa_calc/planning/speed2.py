@@ -1,0 +1,207 @@
+"""The time of a forward pass, from the bytes that it reads and the arithmetic that it does.
+
+`fit` and `plan` both rest on this. docs/speed.md gives the method, and its measured errors.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from math import log2
+from typing import NamedTuple
+
+from gqa_calc.dtypes import DTYPES, CacheType
+from gqa_calc.layers import Heads, Latent, Layer, Recurrent, Rows
+from gqa_calc.planning.hardware import Hardware
+from gqa_calc.planning.kernels import Kernels
+from gqa_calc.weights import Role, Size, Sizes
+
+LOW, HIGH = 0.73, 1.165  # the likely range of decode speed, around the estimate
+ASSUMED_LINK_BYTES_PER_S = 32e9  # PCIe 4.0 x16
+NETWORK_BYTES_PER_S = 50e9  # between nodes, for each GPU: 400 Gb/s InfiniBand
+UNABSORBED_SHARE = 0.3  # of a latent's decode arithmetic, in a prefill: (192 + 128) / (576 + 512)
+ACTIVATION_BYTES = 2
+_DENSE_ROLES = (Role.ATTENTION, Role.KV, Role.REPLICATED, Role.MLP)
+_NOTHING = Size(0, 0)
+_A_BYTE_EACH = CacheType(DTYPES["fp8"], DTYPES["fp8"])
+
+
+class Shard(NamedTuple):
+    """What one GPU of a pipeline stage works on."""
+
+    gpu: Hardware
+    layers: Sequence[Layer]
+    expert_layers: int
+    weights: Sizes  # that a pass multiplies by, so a tied embedding is given as the head
+
+
+class Shape(NamedTuple):
+    """What all the stages of a replica share."""
+
+    tp: int
+    dp: int
+    dtype: CacheType
+    hidden_size: int
+    experts: int
+    active_experts: int
+    quantization: str | None
+
+
+def attention_seconds(part: Rows, dtype: CacheType, tp: int, gpu: Hardware, kernels: Kernels) -> float:
+    """For one row of one layer's cache, in a decode step."""
+    reading = part.row_bytes(dtype, tp) / (gpu.bytes_per_s * kernels.attention.bandwidth)
+    if not gpu.flops_per_s:
+        return reading
+    flops, efficiency = part.row_flops() / tp, kernels.arithmetic
+    if isinstance(part, Heads):
+        flops += kernels.attention.value_flops * part.row_bytes(_A_BYTE_EACH, tp)
+        efficiency = kernels.attention.arithmetic
+    return max(reading, flops / (gpu.flops_per_s * efficiency))
+
+
+def _rows_read(part: Rows, length: float) -> int:
+    rows = part.rows(round(length))
+    return min(rows, part.top_k) if part.top_k else rows
+
+
+class _StageTimes:
+    """The seconds that each kind of work takes on one GPU. Tokens are those of its own attention rank."""
+
+    def __init__(self, shard: Shard, shape: Shape, kernels: Kernels) -> None:
+        self._gpu, self._shape, self._kernels = shard.gpu, shape, kernels
+        self._parts = Counter(part for layer in shard.layers for part in layer)
+        dense = [shard.weights.get(role, _NOTHING) for role in _DENSE_ROLES]
+        head, experts = (shard.weights.get(role, _NOTHING) for role in (Role.HEAD, Role.EXPERTS))
+        active_share = shape.active_experts / (shape.experts or 1)
+        self.launches = self._launching(shard)
+        self.dense = sum(map(self._reading, [*dense, head]))
+        self.experts = self._reading(experts)
+        self.token = (
+            sum(map(self._multiplying, dense)) / kernels.arithmetic
+            + self._multiplying(experts) * active_share * shape.dp / kernels.expert_arithmetic
+            + self._moving(shard)
+        )
+        self.logits = self._multiplying(head) / kernels.arithmetic
+
+    def _launching(self, shard: Shard) -> float:
+        kernels = self._kernels
+        mixers = sum(count for part, count in self._parts.items() if isinstance(part, Latent | Recurrent))
+        usual = (
+            len(shard.layers) * kernels.layer_us
+            + shard.expert_layers * kernels.expert_layer_us
+            + mixers * kernels.mixer_layer_us
+        )
+        all_reduces = len(shard.layers) * kernels.all_reduce_us * log2(self._shape.tp * self._shape.dp)
+        return (usual * self._gpu.layer_latency_us / Hardware.layer_latency_us + all_reduces) / 1e6
+
+    def _native_rate(self, size: Size) -> float | None:
+        """Of arithmetic in these weights' own narrow type, if the GPU has it.
+
+        It counts as at most the gain in width: makers rate some types with a narrower accumulator.
+        """
+        gpu, kind = self._gpu, self._shape.quantization
+        bits = 8 * size.stored_bytes / (size.parameters or 1)
+        if kind not in ("fp8", "nvfp4", "mxfp4") or bits > 12 or not gpu.flops_per_s:
+            return None
+        rate, gain = (gpu.fp4_flops_per_s, 4) if bits < 6 else (gpu.fp8_flops_per_s, 2)
+        return rate and min(rate, gain * gpu.flops_per_s)
+
+    def _reading(self, size: Size) -> float:
+        seconds = size.stored_bytes / (self._gpu.bytes_per_s * self._kernels.bandwidth)
+        is_narrow = size.stored_bytes < 1.5 * size.parameters
+        if is_narrow and not self._native_rate(size):
+            seconds += size.parameters * self._kernels.unpack_ps / 1e12
+        return seconds
+
+    def _multiplying(self, size: Size) -> float:
+        """One token by these weights, at the rated arithmetic."""
+        rate = self._native_rate(size) or self._gpu.flops_per_s
+        return 2 * size.parameters / rate if rate else 0
+
+    def _moving(self, shard: Shard) -> float:
+        """One token's activations: two ring all-reduces a layer, and the way to its experts and back."""
+        gpu, kernels = self._gpu, self._kernels
+        tp, dp, active = self._shape.tp, self._shape.dp, self._shape.active_experts
+        vector = ACTIVATION_BYTES * self._shape.hidden_size
+
+        def link(gpus: int) -> float:
+            within = gpu.link_bytes_per_s or ASSUMED_LINK_BYTES_PER_S
+            return kernels.link * (within if gpus <= gpu.node_gpus else min(within, NETWORK_BYTES_PER_S))
+
+        all_reduces = len(shard.layers) * 4 * vector * (tp - 1) / tp / link(tp)
+        between_ranks = 2 * vector * min(dp - 1, active) / link(tp * dp)
+        dispatch = kernels.dispatch_copies * active * vector / gpu.bytes_per_s
+        return all_reduces + shard.expert_layers * (between_ranks + dispatch)
+
+    def attending(self, lengths: Iterable[tuple[float, int]]) -> float:
+        """One sequence's cache in a decode step, as the mean over (share, length) pairs."""
+        gpu, tp, seconds = self._gpu, self._shape.tp, 0.0
+        for part, count in self._parts.items():
+            if isinstance(part, Rows):
+                rows = sum(share * _rows_read(part, length) for share, length in lengths)
+                seconds += count * rows * attention_seconds(part, self._shape.dtype, tp, gpu, self._kernels)
+            else:  # a state is read and written
+                rate = gpu.bytes_per_s * self._kernels.attention.bandwidth
+                seconds += count * 2 * part.state_bytes(tp) / rate
+        return seconds
+
+    def attending_prompt(self, context: float) -> float:
+        """One token of a prompt, with this many before it."""
+        flops = 0.0
+        for part, count in self._parts.items():
+            if isinstance(part, Rows):
+                share = UNABSORBED_SHARE if isinstance(part, Latent) and not part.top_k else 1
+                flops += count * share * part.row_flops() * _rows_read(part, context)
+        rate = self._gpu.flops_per_s
+        return flops / (self._shape.tp * rate * self._kernels.arithmetic) if rate else 0
+
+
+class Speed:
+    """One replica. A batch is all that the replica runs, over its ranks and stages."""
+
+    def __init__(self, shards: Sequence[Shard], shape: Shape, kernels: Kernels) -> None:
+        self._stages = [_StageTimes(shard, shape, kernels) for shard in shards]
+        self._kernels, self._ranks = kernels, shape.dp
+        self._idle_share = 1 - shape.active_experts / shape.experts if shape.experts else 0
+        self._expert_seconds = sum(stage.experts for stage in self._stages)
+        self.layers = sum(len(shard.layers) for shard in shards)
+        self.stages = len(shards) if kernels.pipelines else 1  # that work at once
+        self.lanes = self.stages * shape.dp  # prompts that can be prefilled side by side
+
+    def _touched(self, tokens: float) -> float:
+        return float(1 - self._idle_share ** (tokens**self._kernels.routing_skew))
+
+    def _step(self, batch: float, attention: Sequence[float]) -> tuple[float, float]:
+        """A token's seconds, and the cache's share of them. Stages each hold a share of the batch."""
+        together = max(batch / self.stages, 1)
+        own = max(together / self._ranks, 1)
+        touched, slowdown = self._touched(together), 1 + self._kernels.batch_slowdown * log2(own)
+        times = [
+            stage.launches
+            + slowdown * (stage.dense + touched * stage.experts)
+            + own * (stage.token + stage.logits + cache)
+            for stage, cache in zip(self._stages, attention, strict=True)
+        ]
+        sampling = own * self._kernels.sequence_us / 1e6
+        seconds = max(sum(times), min(batch, self.stages) * max(times)) + sampling
+        return seconds, own * sum(attention) / (sum(times) + sampling)
+
+    def decode(self, seq: int) -> Callable[[float], tuple[float, float]]:
+        """A step's seconds and the cache's share of them, by the batch, with every sequence at `seq`."""
+        attention = [stage.attending([(1, seq)]) for stage in self._stages]
+        return lambda batch: self._step(batch, attention)
+
+    def decoding(self, lengths: Sequence[tuple[float, int]]) -> Callable[[float], float]:
+        """A step's seconds by the batch, for a mix of (share, length) pairs."""
+        attention = [stage.attending(lengths) for stage in self._stages]
+        return lambda batch: self._step(batch, attention)[0]
+
+    def prefill_seconds(self, tokens: float, context: float) -> float:
+        """What a prompt adds to a pass. `context` is the mean number of tokens before one of its own."""
+        return tokens * sum(stage.token + stage.attending_prompt(context) for stage in self._stages)
+
+    def expert_seconds(self, tokens: float) -> float:
+        """Reading the experts that a pass over this many tokens touches."""
+        return self._touched(tokens) * self._expert_seconds
+
+    def bare_pass_seconds(self, tokens: float) -> float:
+        """A pass's launches and weights, without the work for each of its tokens."""
+        return sum(stage.launches + stage.dense for stage in self._stages) + self.expert_seconds(tokens)
