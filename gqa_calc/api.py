@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # planning loads only when it is used
     from gqa_calc.planning.hardware import Hardware
     from gqa_calc.planning.planner import Plans
     from gqa_calc.planning.record import Fit
+    from gqa_calc.serving.record import Plan
 
 Models = Model | Source | Iterable[Model | Source]
 
@@ -108,3 +109,16 @@ def choose_file(source: Source, typed: dict[str, Any], *, assume_plain: bool = F
     from gqa_calc.planning.choice import among_files
 
     return among_files(files, typed, assume_plain=assume_plain)
+
+
+def plan(model: Model | Source, gpu: Any = None, **options: Any) -> "list[Plan]":
+    """Deployments for some traffic, the best first: the cheapest that meets the targets.
+
+    It takes the options of `gqa-calc plan`, such as `rate=20`, `input="2k"`, `output=500` and `tpot="33ms"`.
+    """
+    from gqa_calc.serving.search import search
+    from gqa_calc.serving.workload import Workload
+
+    check_names("plan", options, Workload, Axes, Deployment)
+    (loaded,) = load_models([model], exact_weights=True)
+    return [each.row for each in search(loaded, {"gpu": gpu, **options})]

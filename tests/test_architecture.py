@@ -12,6 +12,7 @@ LEVELS = [
     {"errors", "units", "dtypes", "layers", "model", "weights", "cache", "options", "grid"},
     {"sources"},
     {"planning"},
+    {"serving"},
     {"api", "__init__"},
     {"probe", "checkpoints"},
     {"output"},

@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 
 from gqa_calc import InputError, __version__
 
-COMMANDS = ("sweep", "fit", "probe", "verify", "convert", "uptrain", "list", "show")
+COMMANDS = ("sweep", "fit", "plan", "probe", "verify", "convert", "uptrain", "list", "show")
 _OWN_OPTIONS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
 _BAD_INPUT = 2
 _BUG = 70  # sysexits.h's EX_SOFTWARE. Python's own 1 is our "no"

@@ -44,14 +44,17 @@ def annotation(record: type, name: str) -> Any:
 
 
 def takes(*records: type, without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Give a command these records' options in place of its `**typed`, ahead of its keyword-only ones."""
+    """Give a command these records' options in place of its `**typed`, ahead of its keyword-only ones.
+
+    Where two records have an option of the same name, the first one's stands.
+    """
 
     def decorate(command: Command) -> Command:
         own = signature(command).parameters.values()
         parameters = [each for each in own if each.kind == each.POSITIONAL_OR_KEYWORD]
         for record in records:
             for name, declared in options_of(record).items():
-                if name not in without:
+                if name not in without and all(each.name != name for each in parameters):
                     default, hint = False if declared.metavar is None else None, annotation(record, name)
                     parameters.append(
                         Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=hint)

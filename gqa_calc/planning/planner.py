@@ -48,8 +48,8 @@ class Planner:
     def _variant(self, tp: int) -> Variant:
         return Variant(self.engine.deployment.model, self.engine.model, self.engine.dtype, tp)
 
-    def _decode(self, replica: Replica) -> speed.Decode | None:
-        return speed.Decode(self.engine, replica) if self.engine.model.weights else None
+    def _decode(self, replica: Replica) -> speed.Speed | None:
+        return speed.Speed(self.engine, replica) if self.engine.model.weights else None
 
     def at(self, seq: int) -> Callable[[int], Fit]:
         """The plan at this length, as a function of the batch."""

@@ -5,13 +5,13 @@ Everything follows from the batch that a request finds itself in. docs/speed.md 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import expm1, inf, sqrt
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from gqa_calc.planning.speed2 import Speed
+from gqa_calc.planning.speed import Speed
 from gqa_calc.serving.mix import Mix
 
 PEAK_QUANTILE = 0.99  # the cache is sized for this share of the time
@@ -81,12 +81,21 @@ class Server:
     speed: Speed
     mix: Mix
     cache: Cache
-    ranks: int  # of data-parallel attention, each with a cache of its own
     max_sequences: int  # over all ranks
     batched_tokens: int
     mixes_prefill: bool  # prompts join the decode step's forward pass, and do not take one of their own
     correction: Correction = Correction()  # noqa: RUF009
     scheduling: Scheduling = SCHEDULING
+
+    def slowed(self, factor: float) -> Self:
+        """The same server, if all its work took this many times as long."""
+        decode, prefill, *others = self.correction
+        return replace(self, correction=Correction(decode * factor, prefill * factor, *others))
+
+    @cached_property
+    def ranks(self) -> int:
+        """Of data-parallel attention, each with a cache of its own."""
+        return self.speed.ranks
 
     @cached_property
     def fresh_tokens(self) -> float:
@@ -108,9 +117,10 @@ class Server:
 
     @cached_property
     def _prompt_variance(self) -> float:
-        """Over the mean squared, from the slope of a prefill's time at a prompt that is a deviation longer."""
-        longer = self._prefill(self.fresh_tokens + sqrt(self.mix.input_variance), self.mix.input_variance)
-        return (longer / self._prompt_seconds - 1) ** 2
+        """Over the mean squared, from the slope of a prefill's time at a prompt two deviations longer."""
+        variance = self.mix.input_variance
+        longer = self._prefill(self.fresh_tokens + 2 * sqrt(variance), variance)
+        return ((longer / self._prompt_seconds - 1) / 2) ** 2
 
     def _pass_seconds(self, batch: float, step: float) -> tuple[float, float]:
         """A forward pass that has a prompt, without the prompt's own work; and the least that it takes."""
@@ -126,7 +136,7 @@ class Server:
         step = self._decode(batch) * self.correction.decode
         bare, least = self._pass_seconds(batch, step)
         useful = step if self.mixes_prefill else 0
-        lanes = self.speed.lanes
+        lanes = self.speed.stages * self.ranks
         most = self.batched_tokens * self.ranks / self.fresh_tokens
         merged, prompt = min(1 + wave, most), self._prompt_seconds
         for _ in range(5):
@@ -182,6 +192,14 @@ class Server:
     def _cache_mean(self, running: float) -> float:
         return self.cache.prefix + min(running, self.slots()) / self.ranks * self._request_share()
 
+    @cached_property
+    def _in_step(self) -> float:
+        return max(1 - self.mix.spread / OUT_OF_STEP_SPREAD, 0)
+
+    @cached_property
+    def slots_for_users(self) -> float:
+        return self.slots(self._in_step * PREEMPTED_IN_STEP)
+
     def _users_ahead(self, others: float) -> float:
         """Of users out of step, those whose answers ended in the same pass, or whose prompts overflowed it."""
         overflows = min(self.fresh_tokens / self.batched_tokens, 1)
@@ -195,9 +213,8 @@ class Server:
 
     def with_users(self, users: float) -> Service:
         """A closed loop, as a benchmark runs it: all users start at once, and each asks again at once."""
-        in_step = max(1 - self.mix.spread / OUT_OF_STEP_SPREAD, 0)
+        in_step, slots = self._in_step, self.slots_for_users
         lockstep = max(1 - self.mix.spread / LOCKSTEP_SPREAD, 0)
-        slots = self.slots(in_step * PREEMPTED_IN_STEP)
         batch = min(users, slots)
         chunks = self.scheduling.wave_chunks * self.batched_tokens / self.fresh_tokens
         wave = in_step * self.scheduling.first_wave_share * (batch - 1)
@@ -241,6 +258,13 @@ class Server:
             peak, is_full = self._cache_peak(self.max_batch, 0), self.max_batch < self.fed_batch
             return Service(self.max_batch, self.max_rate, inf, tpot, pace.prefill_share, mean, peak, is_full)
         return self._below_saturation(rate, 1 + others, pace)
+
+    def among(self, others: float) -> Service:
+        """At the rate at which a request decodes beside this many others."""
+        pace = self._pace(1 + others)
+        if pace.arrivals >= self.max_rate:
+            return self.at_rate(pace.arrivals)
+        return self._below_saturation(pace.arrivals, 1 + others, pace)
 
     def _below_saturation(self, rate: float, batch: float, pace: _Pace) -> Service:
         busy, output = pace.prefill_share, self.mix.output
@@ -292,11 +316,11 @@ def _queue(busy: float, variance: float) -> float:
 
 
 def largest(holds: Callable[[float], bool], most: float) -> float:
-    """The largest number from 0 to `most` of which something holds, to about a part in 10,000."""
+    """The largest number from 0 to `most` of which something holds, to about a part in 5,000."""
     if holds(most):
         return most
     low, high = most * 1e-9, most
-    for _ in range(20):
+    for _ in range(17):
         middle = sqrt(low * high)
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low

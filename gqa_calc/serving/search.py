@@ -1,0 +1,144 @@
+"""Every GPU, type of weights and of cache, g and layout that was asked for or is worth trying, best first."""
+
+from collections.abc import Iterator
+from math import inf
+
+from gqa_calc.errors import InputError, either, quoted
+from gqa_calc.grid import Grid
+from gqa_calc.model import Model
+from gqa_calc.options import Typed, option, parse, spelled
+from gqa_calc.planning.deployment import Deployment
+from gqa_calc.planning.engines import engine_for
+from gqa_calc.planning.engines.base import Engine
+from gqa_calc.planning.hardware import load_machine
+from gqa_calc.planning.placement import Layout, Outlook, Replica
+from gqa_calc.planning.planner import deployments
+from gqa_calc.serving.benchmark import read_run
+from gqa_calc.serving.servers import MIXES_PREFILL
+from gqa_calc.serving.sizing import Sizing, Targets
+from gqa_calc.serving.traffic import Traffic, traffic_of
+from gqa_calc.serving.workload import NOT_PLANNED, Prices, Workload
+
+MAX_DEPLOYMENTS = 1000
+MAX_REPLICA_GPUS = 64  # that a search tries
+STAGES = (1, 2, 3, 4, 6, 8)
+FAST_LINK_BYTES_PER_S = 100e9  # above PCIe
+
+
+def search(model: Model, typed: Typed) -> list[Sizing]:
+    if given := [name for name in NOT_PLANNED if typed.get(name)]:
+        raise InputError(f"{spelled(given[0])} is not part of a plan for traffic; leave it out, or use fit.")
+    if typed.get("gpu") is None:
+        raise InputError("Name the GPUs, such as --gpu h100,h200; `gqa-calc list gpus` shows them all.")
+    workload = Workload(**parse(Workload, typed))
+    traffic = traffic_of(workload, model)
+    asked = {"groups": "native", "engine": "vllm"} | {k: v for k, v in typed.items() if v is not None}
+    (cases,) = deployments(Grid([model], **asked | {"seq": traffic.seq}), asked)
+    _check(cases, workload)
+    with option("price"):
+        prices = _prices(workload.price, cases)
+    targets = Targets(workload.ttft or inf, workload.tpot or inf)
+    run = read_run(workload.calibrate) if workload.calibrate else None
+    found, refusals = [], []
+    for case in cases:
+        try:
+            engine = engine_for(case)
+            if engine.model.weights is None:
+                raise InputError("Speed depends on the weights; give their size, such as --weights 16GiB.")
+            price = prices.get(engine.gpu.name)
+            sized = [Sizing(engine, each, traffic, targets, price, run) for each in _replicas(engine, traffic)]
+        except InputError as error:
+            refusals.append(error)
+            continue
+        found += [each for each in sized if each.starts] or sized[-1:]
+    if not found:
+        raise refusals[0]
+    traffic.notes.extend(f"Left out: {error}" for error in refusals)
+    return sorted(found, key=_rank)
+
+
+def _rank(sizing: Sizing) -> tuple[float, ...]:
+    row = sizing.row
+    return round(sizing.shortfall, 2), row.cost_per_hour or row.gpus, row.gpus, row.tpot_seconds or inf
+
+
+def _check(cases: list[Deployment], workload: Workload) -> None:
+    first = cases[0]
+    if first.engine and first.engine.name not in MIXES_PREFILL:
+        raise InputError(
+            f"plan knows how {either(MIXES_PREFILL)} behave under load; for {first.engine.name}, use"
+            " `gqa-calc fit` with --batch."
+        )
+    if len(cases) > MAX_DEPLOYMENTS:
+        raise InputError(f"That is {len(cases):,} deployments, and plan takes {MAX_DEPLOYMENTS:,}; shorten a list.")
+    is_one_layout = len(cases) == 1 and isinstance(first.tp, int)
+    if workload.calibrate and not is_one_layout:
+        raise InputError(
+            "--calibrate corrects the deployment that was measured; give its --tp, and one value each for"
+            " --gpu, --weights, --kv-dtype and --groups."
+        )
+    if first.kv_budget is not None and not is_one_layout:
+        raise InputError("--kv-budget belongs to one layout; give --tp and one --gpu, or leave the budget out.")
+
+
+def _prices(asked: Prices, cases: list[Deployment]) -> dict[str, float]:
+    """By each GPU's full name."""
+    names = list(dict.fromkeys(gpu.name for case in cases for gpu in case.machine.gpus))
+    prices: dict[str, float] = {}
+    for name, price in asked:
+        for full in names if name is None else [name if name in names else load_machine(name).gpus[0].name]:
+            if prices.setdefault(full, price) != price:
+                raise InputError(f"{quoted(full)} has two prices; keep one.")
+    if asked and (missing := [name for name in names if name not in prices]):
+        raise InputError(f"{missing[0]} has no price, so it cannot be compared; add {missing[0]}=PRICE.")
+    return prices
+
+
+def _replicas(engine: Engine, traffic: Traffic) -> list[Replica]:
+    """The layout given, or those worth trying that the engine takes, the smallest first."""
+    asked, machine = engine.deployment, engine.machine
+    most = len(machine.gpus) // (asked.replicas or 1) if machine.is_fixed else inf
+    layouts = [engine.layout()] if isinstance(asked.tp, int) else _layouts(engine)
+    if not (layouts := [each for each in layouts if each.gpus <= most]):
+        raise InputError(f"{machine.name} has too few GPUs for that layout; lower --tp, --dp, --pp or --replicas.")
+    placed: list[Replica] = []
+    refusal = None
+    for layout in layouts:
+        if any(_makes_needless(each, layout, traffic) for each in placed):
+            continue
+        try:
+            placed.append(engine.place(layout))
+        except InputError as error:
+            refusal = refusal or error
+    if refusal and not placed:
+        raise refusal
+    return placed
+
+
+def _layouts(engine: Engine) -> list[Layout]:
+    """Tensor parallelism stays within a node. Stages span nodes, or stand in for it over a slow link."""
+    asked, gpu = engine.deployment, engine.gpu
+    within = [each for each in engine.layouts() if each.tp <= gpu.node_gpus]
+    widest = max(each.tp for each in within)
+    has_fast_link = (gpu.link_bytes_per_s or 0) >= FAST_LINK_BYTES_PER_S
+
+    def staged() -> Iterator[Layout]:
+        for layout in within:
+            if not asked.pp and layout.dp == 1 and (layout.tp == widest or not has_fast_link):
+                stages = [pp for pp in STAGES if layout.tp * pp <= MAX_REPLICA_GPUS]
+                yield from (layout._replace(pp=pp) for pp in stages)
+            else:
+                yield layout
+
+    return sorted(staged(), key=lambda each: (each.gpus, each.pp, each.dp, each.ep))
+
+
+def _makes_needless(placed: Replica, layout: Layout, traffic: Traffic) -> bool:
+    """--ep alone changes no estimate, and more stages add only memory."""
+    other = placed.layout
+    if other._replace(ep=layout.ep) == layout:
+        return True
+    is_shallower = other._replace(pp=layout.pp, ep=layout.ep) == layout
+    stage = placed.tightest(traffic.seq)
+    is_roomy = stage.budget(Outlook.SAFE) > stage.weights_bytes and placed.room(traffic.seq) > 0
+    return is_shallower and is_roomy
