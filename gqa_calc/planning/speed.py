@@ -8,6 +8,7 @@ from math import log2
 
 from gqa_calc.dtypes import DTYPES, CacheType
 from gqa_calc.layers import Heads, Latent, Recurrent, Rows
+from gqa_calc.planning import offload
 from gqa_calc.planning.engines.base import Engine
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.kernels import COMPILED, LLAMA_CPP, SERVER, Kernels
@@ -78,7 +79,23 @@ class _StageTimes:
             + self._multiplying(experts) * active_share * layout.dp / kernels.expert_arithmetic
             + self._moving(model.hidden_size or ASSUMED_HIDDEN_SIZE)
         )
-        self.logits = self._multiplying(head) / kernels.arithmetic
+        self._logits = self._multiplying(head) / kernels.arithmetic
+        self._dense, self._experts, self._active_share = (
+            Size(*map(sum, zip(*dense, head, strict=True))),
+            experts,
+            active_share,
+        )
+        self.is_host = stage.device.vendor == "cpu"
+
+    def step_seconds(self, tokens: float, touched: float) -> float:
+        """Without attention. `touched` is the share of the experts that the step reads."""
+        if self.is_host:
+            size = self._dense.stored_bytes + touched * self._experts.stored_bytes
+            parameters = self._dense.parameters + self._active_share * self._experts.parameters
+            return offload.host_seconds(size, parameters, round(tokens), self._gpu)
+        slowdown = 1 + self._kernels.batch_slowdown * log2(tokens)
+        reading = slowdown * (self.dense + touched * self.experts)
+        return self.launches + reading + tokens * (self.token + self._logits)
 
     def _launching(self) -> float:
         kernels = self._kernels
@@ -169,6 +186,9 @@ class Speed:
         self._expert_seconds = sum(stage.experts for stage in self._stages)
         self.layers, self.ranks = len(engine.model.layers), layout.dp
         self.stages = len(replica.stages) if self._kernels.pipelines else 1  # that work at once
+        uses_host = any(stage.is_host for stage in self._stages)
+        self._gpu_slowdown = offload.GPU_SLOWDOWN if uses_host else 1
+        self.likely = (offload.LOW, offload.HIGH) if uses_host else (LOW, HIGH)  # times the estimated speed
 
     def _touched(self, tokens: float) -> float:
         return float(1 - self._idle_share ** (tokens**self._kernels.routing_skew))
@@ -177,11 +197,9 @@ class Speed:
         """A token's seconds, and the cache's share of them. Stages each hold a share of the batch."""
         together = max(batch / self.stages, 1)
         own = max(together / self.ranks, 1)
-        touched, slowdown = self._touched(together), 1 + self._kernels.batch_slowdown * log2(own)
+        touched = self._touched(together)
         times = [
-            stage.launches
-            + slowdown * (stage.dense + touched * stage.experts)
-            + own * (stage.token + stage.logits + cache)
+            (stage.step_seconds(own, touched) + own * cache) * (1 if stage.is_host else self._gpu_slowdown)
             for stage, cache in zip(self._stages, attention, strict=True)
         ]
         sampling = own * self._kernels.sequence_us / 1e6

@@ -52,7 +52,9 @@ def benchmark_command(
             f" --random-output-len {int(output * (1 + width))}"
             f" --random-range-ratio {(1 - width) / (1 + width):.3g} --num-prompts {prompts}"
         )
-    return f"python -m sglang.{module} --backend sglang --dataset-name {data} {load} --output-file {RESULT_FILE}"
+    return (
+        f"python -m sglang.{module} --backend sglang --dataset-name {data} {load} --output-file {RESULT_FILE}"
+    )
 
 
 class Run(NamedTuple):
@@ -102,7 +104,9 @@ def _run(result: dict[str, Any]) -> Run:
     completed = _number(result, "completed", 1)
     if result.get("failed") and _number(result, "failed") > completed / 20:
         raise InputError(f"{result['failed']} of its requests failed; mend that, and run it again.")
-    input, output = (_number(result, f"total_{side}_tokens", completed) / completed for side in ("input", "output"))
+    input, output = (
+        _number(result, f"total_{side}_tokens", completed) / completed for side in ("input", "output")
+    )
     ttft, tpot = (_number(result, f"mean_{name}_ms") / 1e3 for name in ("ttft", "tpot"))
     cap = _number(result, "max_concurrency", 1) if result.get("max_concurrency") else completed
     users, rate = round(min(cap, completed)), None
@@ -112,7 +116,9 @@ def _run(result: dict[str, Any]) -> Run:
             rate = None
     elif asked == "trace":
         rate = _number(result, "request_throughput")
-    prefix = next((_number(result, key, 0) for key in ("prefix", "gsp_system_prompt_len") if key in result), 0)
+    prefix = next(
+        (_number(result, key, 0) for key in ("prefix", "gsp_system_prompt_len") if key in result), 0
+    )
     if prefix >= input or input + output > MAX_COUNT:
         raise InputError(f"its lengths do not agree with each other; {_WHOSE}.")
     return Run(input, output, int(prefix), _spread(result), None if rate else users, rate, ttft, tpot)

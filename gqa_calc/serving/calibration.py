@@ -38,7 +38,9 @@ def _correction(run: Run, server: Server, servers: int) -> Correction:
         return server.at_rate(run.rate / servers) if run.rate else server.with_users(users)
 
     def matching_tpot(server: Server) -> Server:
-        return server.slowed(largest(lambda by: predicted(server.slowed(by)).tpot <= run.tpot, 2 * MAX_FACTOR))
+        return server.slowed(
+            largest(lambda by: predicted(server.slowed(by)).tpot <= run.tpot, 2 * MAX_FACTOR)
+        )
 
     # The run says for itself whether the cache was full.
     roomy = replace(server, correction=Correction(cache=MAX_FACTOR))

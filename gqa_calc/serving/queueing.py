@@ -201,7 +201,7 @@ class Server:
         return self.slots(self._in_step * PREEMPTED_IN_STEP)
 
     def _users_ahead(self, others: float) -> float:
-        """Of users out of step, those whose answers ended in the same pass, or whose prompts overflowed it."""
+        """Of users out of step: those whose answers ended in the same pass, and prompts left over."""
         overflows = min(self.fresh_tokens / self.batched_tokens, 1)
 
         def ahead(decoding: float) -> float:
@@ -223,7 +223,9 @@ class Server:
         ahead = max(wave, self._users_ahead(batch - 1))
         tpot = pace.step + (batch - 1 - ahead) * pace.stall / self.mix.output
         under_way = min(batch - 1, 1) * (pace.step if lockstep else tpot)
-        queue = ahead * pace.stall + max(batch - self.fed_batch, 0) * pace.step * self.mix.output / self.fed_batch
+        queue = (
+            ahead * pace.stall + max(batch - self.fed_batch, 0) * pace.step * self.mix.output / self.fed_batch
+        )
         ttft = self._first_token(under_way + queue + self._own_prefill_seconds(batch, pace))
         rate = batch / (ttft + tpot * (self.mix.output - 1))
         return Service(

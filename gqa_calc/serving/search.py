@@ -46,7 +46,9 @@ def search(model: Model, typed: Typed) -> list[Sizing]:
             if engine.model.weights is None:
                 raise InputError("Speed depends on the weights; give their size, such as --weights 16GiB.")
             price = prices.get(engine.gpu.name)
-            sized = [Sizing(engine, each, traffic, targets, price, run) for each in _replicas(engine, traffic)]
+            sized = [
+                Sizing(engine, each, traffic, targets, price, run) for each in _replicas(engine, traffic)
+            ]
         except InputError as error:
             refusals.append(error)
             continue
@@ -70,7 +72,9 @@ def _check(cases: list[Deployment], workload: Workload) -> None:
             " `gqa-calc fit` with --batch."
         )
     if len(cases) > MAX_DEPLOYMENTS:
-        raise InputError(f"That is {len(cases):,} deployments, and plan takes {MAX_DEPLOYMENTS:,}; shorten a list.")
+        raise InputError(
+            f"That is {len(cases):,} deployments, and plan takes {MAX_DEPLOYMENTS:,}; shorten a list."
+        )
     is_one_layout = len(cases) == 1 and isinstance(first.tp, int)
     if workload.calibrate and not is_one_layout:
         raise InputError(
@@ -78,7 +82,9 @@ def _check(cases: list[Deployment], workload: Workload) -> None:
             " --gpu, --weights, --kv-dtype and --groups."
         )
     if first.kv_budget is not None and not is_one_layout:
-        raise InputError("--kv-budget belongs to one layout; give --tp and one --gpu, or leave the budget out.")
+        raise InputError(
+            "--kv-budget belongs to one layout; give --tp and one --gpu, or leave the budget out."
+        )
 
 
 def _prices(asked: Prices, cases: list[Deployment]) -> dict[str, float]:
@@ -100,7 +106,9 @@ def _replicas(engine: Engine, traffic: Traffic) -> list[Replica]:
     most = len(machine.gpus) // (asked.replicas or 1) if machine.is_fixed else inf
     layouts = [engine.layout()] if isinstance(asked.tp, int) else _layouts(engine)
     if not (layouts := [each for each in layouts if each.gpus <= most]):
-        raise InputError(f"{machine.name} has too few GPUs for that layout; lower --tp, --dp, --pp or --replicas.")
+        raise InputError(
+            f"{machine.name} has too few GPUs for that layout; lower --tp, --dp, --pp or --replicas."
+        )
     placed: list[Replica] = []
     refusal = None
     for layout in layouts:

@@ -64,8 +64,9 @@ class Sizing:
         run: Run | None,
     ) -> None:
         self.engine, self.replica, self.traffic, self.targets = engine, replica, traffic, targets
-        self._price, self._run = price, run
+        self.price, self._run = price, run
         self._uncertainty = CALIBRATED if run else ESTIMATED
+        self.margin = self._uncertainty.margin
         self._speed = Speed(engine, replica)
         self._servers = replica.layout.dp // self._speed.ranks  # in a replica
         self._outlook = Outlook.CENTRAL if replica.room(traffic.seq, Outlook.CENTRAL) else Outlook.HOPEFUL
@@ -108,7 +109,7 @@ class Sizing:
 
     @cached_property
     def _promising(self) -> Server:
-        return self._cautious(self._uncertainty.margin)
+        return self._cautious(self.margin)
 
     @cached_property
     def capacity(self) -> float:
@@ -120,7 +121,9 @@ class Sizing:
         if self.capacity:
             return self.targets
         idle = self._under(self._promising, 1e-9)
-        return Targets(max(self.targets.ttft, NEAR_IDLE * idle.ttft), max(self.targets.tpot, NEAR_IDLE * idle.tpot))
+        return Targets(
+            max(self.targets.ttft, NEAR_IDLE * idle.ttft), max(self.targets.tpot, NEAR_IDLE * idle.tpot)
+        )
 
     @cached_property
     def _best_effort(self) -> float:
@@ -193,7 +196,7 @@ class Sizing:
 
     def _figures(self) -> dict[str, float | None]:
         """The estimates, each with its likely range."""
-        unsure, service, price = self._uncertainty, self.service, self._price
+        unsure, service, price = self._uncertainty, self.service, self.price
         load = self._share(self.traffic.users or self.traffic.rate or 0)
         fast, slow = (self._under(self.server.slowed(by), load) for by in (unsure.fast, unsure.slow))
         tokens = [self._tokens_per_s(each) for each in (service, slow, fast)]
@@ -208,7 +211,9 @@ class Sizing:
             hourly = ranges["cost_per_hour"] = [each * price for each in gpus]
             # Either the same GPUs serve more or less, or the same traffic takes fewer GPUs or more.
             served = [tokens[0], tokens[2], tokens[1]] if len(set(gpus)) == 1 else [tokens[0]] * 3
-            ranges["cost_per_million_tokens"] = [_per_million(*pair) for pair in zip(hourly, served, strict=True)]
+            ranges["cost_per_million_tokens"] = [
+                per_million(*pair) for pair in zip(hourly, served, strict=True)
+            ]
         figures = {
             name + end: value
             for name, values in ranges.items()
@@ -218,17 +223,21 @@ class Sizing:
             full = self._under(self.server, self.capacity).rate * self.traffic.mix.output
             each = full * self._servers / self.replica.layout.gpus
             figures["full_load_tokens_per_s_per_gpu"] = each
-            figures["full_load_cost_per_million_tokens"] = price and _per_million(price, each)
+            figures["full_load_cost_per_million_tokens"] = price and per_million(price, each)
             figures["headroom"] = self.capacity / load - 1
         return figures | {"gpus_low": gpus[1], "gpus_high": gpus[2]}
 
     def _replica_range(self) -> tuple[int, int, float]:
-        """As planned, and what the targets take at either end of the likely speed: infinite if out of reach."""
+        """As planned, and at either end of the likely speed: infinite if the targets go out of reach."""
         if self.engine.deployment.replicas or self.miss:
             return self.replicas, self.replicas, self.replicas
         unsure = self._uncertainty
         most, least = (self._capacity(self._cautious(by), self.targets) for by in (unsure.fast, unsure.slow))
-        return self.replicas, self._replicas_for(most or self.capacity), self._replicas_for(least) if least else inf
+        return (
+            self.replicas,
+            self._replicas_for(most or self.capacity),
+            self._replicas_for(least) if least else inf,
+        )
 
     def _commands(self) -> dict[str, str]:
         launcher = self.engine.launcher(self.replica)
@@ -285,7 +294,7 @@ class Sizing:
         return row._replace(limit=self._limit(), **shown | self._commands())
 
 
-def _per_million(hourly: float, tokens_per_s: float) -> float:
+def per_million(hourly: float, tokens_per_s: float) -> float:
     return hourly / 3600 / tokens_per_s * 1e6
 
 

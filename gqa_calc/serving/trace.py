@@ -197,7 +197,9 @@ def _summarise(requests: Iterator[Request], arrivals: Arrivals | None, longest_a
         held_squared += output * (input * (input + output) + output * output / 3)
         longest = max(longest, input + output)
     if not count:
-        raise InputError("every request is longer than --seq; raise it." if too_long else "it has no requests.")
+        raise InputError(
+            "every request is longer than --seq; raise it." if too_long else "it has no requests."
+        )
     mix = Mix(
         input=inputs / count,
         input_variance=(count * inputs_squared - inputs**2) / count**2,

@@ -50,7 +50,7 @@ def traffic_of(workload: Workload, model: Model) -> Traffic:
 def _check_prefix(prefix: int, mean_input: float) -> None:
     if prefix >= mean_input:
         raise InputError(
-            f"--prefix {prefix:,} must be below the mean input of {mean_input:,.0f} tokens, which includes it."
+            f"--prefix {prefix:,} must be below the mean input, {mean_input:,.0f} tokens, which includes it."
         )
 
 
@@ -62,7 +62,9 @@ def _from_trace(workload: Workload) -> tuple[Mix, float | None, float, list[str]
     is_timed = not (workload.rate or workload.users)
     mix, requests, too_long, rates = read_trace(workload.trace, longest=workload.seq, timed=is_timed)
     if is_timed and not rates:
-        raise InputError(f"{workload.trace} has no column of times, such as timestamp; give --rate or --users.")
+        raise InputError(
+            f"{workload.trace} has no column of times, such as timestamp; give --rate or --users."
+        )
     notes = [f"The trace has {plural(requests, 'request')}; the longest has {mix.longest:,} tokens."]
     if too_long:
         notes.append(f"Left out {plural(too_long, 'request')} longer than --seq, which the engine refuses.")

@@ -38,7 +38,9 @@ def _rate(value: Any) -> float:
 
 
 def _seconds(value: Any) -> float:
-    return _number(value, {"s": 1, "ms": 1e-3, "min": 60}, 1e-6, 1e6, "a time with a unit, such as 1s or 33ms")
+    return _number(
+        value, {"s": 1, "ms": 1e-3, "min": 60}, 1e-6, 1e6, "a time with a unit, such as 1s or 33ms"
+    )
 
 
 def _spread(value: Any) -> float:

@@ -57,7 +57,9 @@ class Request:
 def lognormal_lengths(input, output, spread, prefix=0, seed=0):
     draw, sigma = random.Random(seed), math.sqrt(math.log(1 + spread**2))
     while True:
-        own, answer = (mean * draw.lognormvariate(-(sigma**2) / 2, sigma) for mean in (input - prefix, output))
+        own, answer = (
+            mean * draw.lognormvariate(-(sigma**2) / 2, sigma) for mean in (input - prefix, output)
+        )
         yield prefix + max(round(own), 1), max(round(answer), 2)
 
 

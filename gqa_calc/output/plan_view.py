@@ -1,0 +1,272 @@
+"""Plans on one screen: the choice, its figures and limits, the runners-up, and how to start and check it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import isfinite
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gqa_calc.output.console import Column, printable, rate, show, styled, table
+from gqa_calc.output.fit_view import layout_words, show_launch
+from gqa_calc.serving.benchmark import RESULT_FILE
+from gqa_calc.serving.record import Plan
+from gqa_calc.serving.sizing import Sizing
+from gqa_calc.units import plural
+
+MAX_RUNNERS_UP = 6
+_LIMITS = {
+    "cache": "the cache: more load would fill it",
+    "cap": "the engine's cap on sequences, which --max-sequences raises",
+    "prefill": "prefill, which takes {:.0%} of the time",
+    "bandwidth": "bandwidth: decode steps, while prefill takes {:.0%} of the time",
+}
+_MISSES = {  # in a table, and in a sentence
+    "memory": ("memory", "its memory does not safely hold the weights and one request of --seq tokens"),
+    "overload": ("overload", "requests arrive faster than it finishes them"),
+    "cache": ("cache", "its cache overflows, so requests wait or are preempted"),
+    "cap": ("cap", "requests wait at the engine's cap on sequences"),
+    "tpot": ("TPOT", "its TPOT is too long"),
+    "ttft": ("TTFT", "its TTFT is too long"),
+    "bursts": ("bursts", "it serves the mean rate, but not the bursts"),
+    "margin": ("margin", "it is within the targets by less than the estimate's error"),
+}
+
+
+def chosen(found: Sequence[Sizing]) -> Sizing:
+    """The best that can be run today: another g than the published one needs another checkpoint."""
+    return next((each for each in found if each.row.native), found[0])
+
+
+def show_plans(found: Sequence[Sizing]) -> None:
+    best = chosen(found)
+    row = best.row
+    show(styled((title(best), "bold")), "", _verdict(best, found))
+    if best.starts:
+        show("", _figures(best), "", *(f"{label:10}{text}" for label, text in _facts(best)))
+    rows = [each.row for each in found]
+    rivals = [each for each in rows if each is not row and _variant(each) == _variant(row)]
+    if rivals:
+        more = f", of {len(rivals):,} (--csv has all)" if len(rivals) > MAX_RUNNERS_UP else ""
+        show("", f"Runners-up{more}:", *_tables(_rival_columns(row), _runners_up(rivals)))
+    variants = {_variant(each): each for each in reversed(rows)}
+    if len(variants) > 1:
+        ordered = sorted(variants.values(), key=lambda each: (-(each.groups or 0), each.kv_dtype))
+        show("", "The best for each cache and weights:", *_tables(_variant_columns(ordered), ordered, row))
+    if row.command and row.benchmark_command and row.verdict == "fits":
+        show_launch(row.command, row.replicas, best.engine.launch_notes(best.replica, row.seq))
+        show("", f"Check one replica, then plan with {_fixed_options(row)} --calibrate {RESULT_FILE}:")
+        show(styled((row.benchmark_command, "cyan")), wrap=False)
+
+
+def title(sizing: Sizing) -> str:
+    row, prefix = sizing.row, sizing.traffic.mix.prefix
+    load = plural(row.users, "user") if row.users else f"{_digits(row.rate or 0)} requests/s"
+    shared = f" ({prefix:,} shared)" if prefix else ""
+    return f"{row.model} · {load} · {row.input:,.0f} tokens in{shared}, {row.output:,.0f} out"
+
+
+def _variant(row: Plan) -> tuple[int | None, str, str | None]:
+    return row.groups, row.kv_dtype, row.weights
+
+
+def _verdict(best: Sizing, found: Sequence[Sizing]) -> Text:
+    row = best.row
+    fleet = f"{row.gpus:,} × {row.gpu}" + (f", as {layout_words(row)}" if row.gpus > 1 else "")
+    if len({_variant(each.row) for each in found}) > 1 or not row.native:
+        weights = f"{row.weights} weights and " if row.weights else ""
+        fleet += f", with {weights}a cache in {row.kv_dtype}" + (
+            f" at g = {row.groups}" if row.groups else ""
+        )
+    if not row.miss:
+        if len(found) == 1:
+            return styled(
+                ("Meets the targets" if _has_targets(best) else "Serves it", "bold green"), f": {fleet}."
+            )
+        return styled(("Cheapest" if row.cost_per_hour else "Fewest GPUs", "bold green"), f": {fleet}.")
+    why = _MISSES[row.miss][1]
+    if len(found) == 1:
+        heading = "Too close to call" if row.miss == "margin" or row.verdict == "tight" else "Falls short"
+        return styled((heading, "bold red"), f" on {fleet}: {why}.")
+    published = " at the published g" if found[0].row.meets else ""
+    return styled((f"Nothing meets the targets{published}", "bold red"), f". Closest is {fleet}: {why}.")
+
+
+def _has_targets(sizing: Sizing) -> bool:
+    return any(map(isfinite, sizing.targets))
+
+
+def _digits(value: float) -> str:
+    """About three significant ones."""
+    return f"{value:,.0f}" if value >= 99.5 else f"{value:.3g}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{_digits(value)} s" if value >= 0.9995 else f"{_digits(value * 1e3)} ms"
+
+
+def _money(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.2g}" if value < 0.1 else f"{value:,.{2 if value < 1000 else 0}f}"
+
+
+class _Figure(NamedTuple):
+    label: str
+    estimate: str
+    likely: str
+    target: str
+
+
+def _figures(best: Sizing) -> Table:
+    def figure(label: str, field: str, text: Callable[[float], str], target: float | None = None) -> _Figure:
+        value, low, high = (getattr(best.row, field + end) for end in ("", "_low", "_high"))
+        if high is None:
+            likely = "" if low is None else f"{text(low)} or more"
+        else:
+            likely = f"{text(low)} to {text(high)}" if text(low) != text(high) else ""
+        goal = text(target) if target and isfinite(target) else ""
+        return _Figure(label, "unbounded" if value is None else text(value), likely, goal)
+
+    figures = [
+        figure("TTFT, mean", "ttft_seconds", seconds, best.targets.ttft),
+        figure("TPOT, mean", "tpot_seconds", seconds, best.targets.tpot),
+        figure("Tokens/s for a user", "user_tokens_per_s", rate),
+        figure("Tokens/s in all", "output_tokens_per_s", rate),
+        figure("GPUs", "gpus", "{:,}".format),
+    ]
+    if best.row.cost_per_hour:
+        figures += [
+            figure("Cost an hour", "cost_per_hour", _money),
+            figure("Cost a million output tokens", "cost_per_million_tokens", _money),
+        ]
+    columns: list[Column[_Figure]] = [
+        Column("", lambda each: each.label, left=True),
+        Column("calibrated" if best.row.calibrated else "estimate", lambda each: each.estimate, style="bold"),
+        Column("likely range", lambda each: each.likely),
+    ]
+    if _has_targets(best):
+        columns.append(Column("target", lambda each: each.target))
+    return table(columns, figures)
+
+
+def _facts(best: Sizing) -> Iterator[tuple[str, str]]:
+    row = best.row
+    yield "Limit", _LIMITS[row.limit or "bandwidth"].format(row.prefill_share)
+    peak = f"{row.cache_use_peak:.0%}" if (row.cache_use_peak or 0) <= 1 else "overflowing"
+    running = f"{_digits(row.batch or 0)} running on a replica"
+    yield "Cache", f"{row.cache_use:.0%} full on average, {peak} at its peak, with {running}"
+    if row.cached_input_share:
+        yield "Prefixes", f"{row.cached_input_share:.0%} of the input is found in the cache"
+    if row.headroom is not None:
+        if row.users:
+            most = f"it takes up to {plural(round(row.users * (1 + row.headroom)), 'user')}"
+        else:
+            load = f"{_digits((row.rate or 0) * (1 + row.headroom))} requests/s"
+            most = f"it takes up to {load} ({row.headroom:+.0%}); bursts need {best.traffic.headroom:+.0%}"
+        yield "Headroom", most
+
+
+def _runners_up(rivals: list[Plan]) -> list[Plan]:
+    """Each GPU's best, and then the next best."""
+    firsts = list({row.gpu: row for row in reversed(rivals)}.values())
+    others = [row for row in rivals if row not in firsts][: max(MAX_RUNNERS_UP - len(firsts), 0)]
+    return [row for row in rivals if row in firsts or row in others]
+
+
+def short_layout(row: Plan) -> str:
+    sizes = [f"{name}{size}" for name in ("tp", "dp", "pp") if (size := getattr(row, name)) > 1] or ["tp1"]
+    return " ".join([*sizes, "ep"] if row.ep else sizes)
+
+
+def _outcome(row: Plan) -> str:
+    return f"no: {_MISSES[row.miss][0]}" if row.miss else row.limit or ""
+
+
+_GPU: Column[Plan] = Column("GPU", lambda row: row.gpu, left=True)
+_FLEET: list[Column[Plan]] = [
+    _GPU,
+    Column("GPUs", lambda row: f"{row.gpus:,}"),
+    Column("layout", lambda row: f"{row.replicas:,} × {short_layout(row)}", left=True),
+]
+_LIMIT: Column[Plan] = Column("limit", _outcome, left=True)
+_MILLION: Column[Plan] = Column("cost a\nmillion", lambda row: _money(row.cost_per_million_tokens))
+
+
+def _rival_columns(best: Plan) -> list[Column[Plan]]:
+    columns = [
+        *_FLEET,
+        Column("TTFT", lambda row: seconds(row.ttft_seconds)),
+        Column("TPOT", lambda row: seconds(row.tpot_seconds)),
+    ]
+    if best.cost_per_hour:
+        columns += [Column("cost an\nhour", lambda row: _money(row.cost_per_hour)), _MILLION]
+    return [*columns, _LIMIT]
+
+
+def _variant_columns(rows: list[Plan]) -> list[Column[Plan]]:
+    axes: list[Column[Plan]] = [
+        Column("g", lambda row: f"{row.groups} {row.kind}" if row.groups else row.kind),
+        Column("cache", lambda row: row.kv_dtype, left=True),
+        Column("weights", lambda row: row.weights or "stored", left=True),
+    ]
+    varying = [axis for axis in axes if len(set(map(axis.cell, rows))) > 1]
+    if any(row.cost_per_hour for row in rows):
+        full = Column("at full\nload", lambda row: _money(row.full_load_cost_per_million_tokens))
+        return [*varying, *_FLEET, _MILLION, full, _LIMIT]
+    full = Column("tokens/s a GPU\nat full load", lambda row: rate(row.full_load_tokens_per_s_per_gpu))
+    return [*varying, *_FLEET, full, _LIMIT]
+
+
+def _tables(columns: list[Column[Plan]], rows: list[Plan], best: Plan | None = None) -> Iterator[Table | str]:
+    """One table; or, where that is too wide, one under each GPU's name, so that no column is dropped."""
+    whole = table(columns, rows, lambda row: row is best)
+    if Console(width=10_000).measure(whole).maximum <= Console().width:
+        yield whole
+        return
+    for gpu in dict.fromkeys(row.gpu for row in rows):
+        yield f"On {printable(gpu)}"
+        own = [row for row in rows if row.gpu == gpu]
+        yield table([column for column in columns if column is not _GPU], own, lambda row: row is best)
+
+
+def _fixed_options(row: Plan) -> str:
+    others = [f"--{name} {size}" for name in ("dp", "pp") if (size := getattr(row, name)) > 1]
+    return " ".join([f"--gpu {row.gpu} --tp {row.tp}", *others, *(["--ep"] if row.ep else [])])
+
+
+def assumptions(found: Sequence[Sizing]) -> list[str]:
+    best = chosen(found)
+    row, engine, traffic = best.row, best.engine, best.traffic
+    notes = [f"{row.model}: {text}" for text in engine.deployment.model.notes]
+    notes += [*traffic.notes, *engine.machine.notes, *engine.assumptions(best.replica)]
+    arrivals = "Requests arrive at random, and replicas share them evenly. " if row.rate else ""
+    notes.append(
+        f"{arrivals}The targets must hold if the GPUs are {best.margin - 1:.0%} slower than estimated."
+    )
+    if row.calibrated:
+        decode, _, first_token, cache = best.server.correction if best.starts else (1, 1, 1, 1)
+        room = f"; its cache held {cache:.0%} of the requests estimated" if cache < 1 else ""
+        notes.append(
+            f"The run took {decode:.2f}× the estimated time, and TTFT a further {first_token:.2f}×{room}."
+        )
+    elif engine.gpu.vendor == "amd":
+        notes.append("Few measured runs are on AMD GPUs, and most took twice the estimate; use --calibrate.")
+    if not row.calibrated and (
+        row.pp > 1 or (row.dp > 1 and row.ep) or engine.nodes(best.replica.layout) > 1
+    ):
+        notes.append(
+            "No measured run has pipeline stages, data-parallel attention or several nodes; use --calibrate."
+        )
+    if traffic.mix.prefix and not engine.caches_prefixes:
+        notes.append(
+            f"{engine.title} does not cache this model's prefixes, so each request computes its own."
+        )
+    if not all(each.row.native for each in found):
+        notes.append(
+            "Another g than the published one needs a converted, uptrained model, at some loss of quality."
+        )
+    return list(dict.fromkeys(notes))
