@@ -50,12 +50,13 @@ def plot_plans(found: Sequence[Sizing], path: Path) -> None:
                 gid=printable(label),
                 linewidth=2.8 if each is best else 1.4,
             )
-        _mark(axes, best, height(best, (best.row.output_tokens_per_s or 1) / best.row.gpus))
+        choice = height(best, (best.row.output_tokens_per_s or 1) / best.row.gpus)
+        _mark(axes, best, choice)
         end = f", until TTFT passes {seconds(best.targets.ttft)}" if isfinite(best.targets.ttft) else ""
         axes.set_xlabel(f"tokens/s for a user (each curve runs left as the load grows{end})")
         axes.set_xlim(left=0)
         if best.price:
-            _cost_axis(axes)
+            _cost_axis(axes, choice)
         else:
             axes.set(ylabel="output tokens/s for each GPU", ylim=(0, None))
         axes.set_title(printable(title(best)), loc="left", wrap=True)
@@ -74,11 +75,10 @@ def _mark(axes: Axes, best: Sizing, height: float) -> None:
     axes.plot([row.user_tokens_per_s or 0], [height], "k*", markersize=15, gid=label)
 
 
-def _cost_axis(axes: Axes) -> None:
+def _cost_axis(axes: Axes, choice: float) -> None:
     """A nearly idle GPU's tokens cost far more than any that matter, so the scale stops short of them."""
     axes.set(yscale="log", ylabel="cost for a million output tokens")
     low, high = axes.get_ylim()
-    choice = float(axes.get_lines()[-1].get_xydata()[0][1])  # type: ignore[index]
     axes.set_ylim(low, min(high, max(40 * low, 3 * choice)))
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

@@ -197,7 +197,7 @@ _MILLION: Column[Plan] = Column("cost a\nmillion", lambda row: _money(row.cost_p
 
 
 def _rival_columns(best: Plan) -> list[Column[Plan]]:
-    columns = [
+    columns: list[Column[Plan]] = [
         *_FLEET,
         Column("TTFT", lambda row: seconds(row.ttft_seconds)),
         Column("TPOT", lambda row: seconds(row.tpot_seconds)),
@@ -215,7 +215,9 @@ def _variant_columns(rows: list[Plan]) -> list[Column[Plan]]:
     ]
     varying = [axis for axis in axes if len(set(map(axis.cell, rows))) > 1]
     if any(row.cost_per_hour for row in rows):
-        full = Column("at full\nload", lambda row: _money(row.full_load_cost_per_million_tokens))
+        full: Column[Plan] = Column(
+            "at full\nload", lambda row: _money(row.full_load_cost_per_million_tokens)
+        )
         return [*varying, *_FLEET, _MILLION, full, _LIMIT]
     full = Column("tokens/s a GPU\nat full load", lambda row: rate(row.full_load_tokens_per_s_per_gpu))
     return [*varying, *_FLEET, full, _LIMIT]

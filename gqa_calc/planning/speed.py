@@ -3,7 +3,7 @@
 `fit` and `plan` both rest on this. docs/speed.md gives the method, and its measured errors.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import log2
 
 from gqa_calc.dtypes import DTYPES, CacheType
@@ -62,9 +62,10 @@ class _StageTimes:
 
         def size(role: Role, held: int) -> Size:
             whole = weights.of(role)
-            return Size(held * whole.parameters // (whole.stored_bytes or 1), held)
+            read = held * weights.passes if role in (*_DENSE_ROLES, Role.EXPERTS) else held
+            return Size(read * whole.parameters // (whole.stored_bytes or 1), read)
 
-        held = stage.weights or {}
+        held: Mapping[Role, int] = stage.weights or {}
         dense = [size(role, held.get(role, 0)) for role in _DENSE_ROLES]
         experts, head = size(Role.EXPERTS, held.get(Role.EXPERTS, 0)), Size(0, 0)
         if stage.layers.stop == len(model.layers) and stage.layers:

@@ -291,7 +291,8 @@ class Sizing:
             "cache_use_peak": self.service.cache_peak,
         }
         shown: dict[str, Any] = {name: _shown(value) for name, value in figures.items()}
-        return row._replace(limit=self._limit(), **shown | self._commands())
+        shown |= self._commands()
+        return row._replace(limit=self._limit(), **shown)
 
 
 def per_million(hourly: float, tokens_per_s: float) -> float:

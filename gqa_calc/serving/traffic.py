@@ -27,7 +27,8 @@ class Traffic(NamedTuple):
 
 
 def traffic_of(workload: Workload, model: Model) -> Traffic:
-    rate, headroom, notes = workload.rate, DEFAULT_HEADROOM, []
+    rate, headroom = workload.rate, DEFAULT_HEADROOM
+    notes: list[str] = []
     if workload.trace:
         mix, rate, headroom, notes = _from_trace(workload)
     else:

@@ -30,10 +30,7 @@ from gqa_calc.serving.search import search
 from gqa_calc.serving.sizing import Sizing, Targets
 
 TESTS = Path(__file__).parents[1]
-SERVER_FIELDS = (
-    "bandwidth arithmetic expert_arithmetic link layer_us expert_layer_us mixer_layer_us all_reduce_us"
-    " sequence_us unpack_ps dispatch_copies routing_skew"
-).split()
+SERVER_FIELDS = [name for name in SERVER._fields if name not in ("batch_slowdown", "attention", "pipelines")]
 COMPILED_FIELDS = ["bandwidth", "unpack_ps"]
 LLAMA_CPP_FIELDS = ["bandwidth", "layer_us", "unpack_ps", "routing_skew", "batch_slowdown"]
 _DEPLOYMENT = ("source", "model", "weights", "kv_dtype", "gpu", "engine", "version", "tp", "pp", "dp", "ep")
