@@ -116,10 +116,9 @@ def _with_checkpoint(model: Model, original: Model, keys: dict[str, Any]) -> Mod
 
 def _with_totals(model: Model, original: Model | None, keys: dict[str, Any]) -> Model:
     """Totals that are still the original's, under a shape that is not, were left as they were shown."""
-    totals = Totals(**keys) if keys else None
     if original is None or has_shape_of(model, original, keys):
-        return replace(model, weights=totals and totals.spread(model))
-    if not totals:
+        return replace(model, weights=Totals(**keys).spread(model) if keys else None)
+    if not keys:
         return edited(model, original, {}, {})
     if not original.weights:  # the totals may have been shown from its tensors, and there is no telling
         raise InputError(

@@ -28,6 +28,7 @@ from gqa_calc.errors import InputError
 from gqa_calc.layers import divisors
 from gqa_calc.sources.config import WEIGHT_SIZES, from_config, refusals
 from gqa_calc.sources.config.families import FAMILIES, MULTIMODAL
+from gqa_calc.weights import Role
 
 EXPECTED = Path(__file__).with_name("differential.json")
 # What a config must state, unless it is nested
@@ -156,8 +157,14 @@ def compare(values, seq, count_parameters):
     if (sizes := (ours.kv_bytes(seq), ours.state_bytes, ours.cross_attention_bytes)) != real[:3]:
         return "wrong", f"{sizes} for {real[:3]}"
     count_parameters &= network.get_output_embeddings() is not None  # a text model alone has no head
-    if count_parameters and model.weights and abs(model.weights.parameters / real.parameters - 1) > 0.005:
-        return "wrong", f"{model.weights.parameters / real.parameters:.4f} of {real.parameters:,} parameters"
+    if count_parameters and model.weights:
+        counted = model.weights.parameters
+        if (
+            network.config.model_type != values["model_type"]
+        ):  # its tower needs a library that is not installed
+            counted -= model.weights.of(Role.TOWER).parameters
+        if abs(counted / real.parameters - 1) > 0.005:
+            return "wrong", f"{counted / real.parameters:.4f} of {real.parameters:,} parameters"
     return "exact" if model.weights else "uncounted", ""
 
 
@@ -207,7 +214,7 @@ def main():
                 changed += 1
                 print(f"changed    {name}: {found}, where {known} was expected", flush=True)
             for case, (outcome, detail) in results.items():
-                if outcome in ("wrong", "refused") or (outcome == "unrunnable" and case == "saved"):
+                if outcome == "wrong" or (outcome in ("refused", "unrunnable") and case == "saved"):
                     print(f"{outcome:10} {name} ({case}): {detail}", flush=True)
     print(f"causal-LM types: {dict(causal)}\nother known types: {dict(others)}\nconfigs: {dict(configs_run)}")
     if args.record:

@@ -61,6 +61,7 @@ def test_a_pattern_repeats_over_the_layers(write):
         (PLAIN + "layers: 40\n", "'layers' is repeated on line 7"),
         (PLAIN.replace("80", "many"), "layers: 'many' is not a whole number"),
         (PLAIN.replace("80", "[80]"), "layers: expected one value"),
+        (PLAIN.replace("128", "64,128"), "head_dim: .64,128. is a list"),
         (PLAIN.replace("kv_heads: 8\n", ""), "kv_heads is missing"),
         (PLAIN.replace("kv_heads: 8", "kv_heads: 6"), "6 KV heads do not divide 64"),
         (PLAIN + "format: 2\n", "upgrade gqa-calc"),

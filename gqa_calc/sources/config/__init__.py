@@ -160,7 +160,8 @@ def _weights(model: Model, family: Family, config: Config, outer: Config) -> Wei
         tower = multimodal.tower(outer, config.width) if multimodal.tower else None
     else:
         tower = None if outer.given.get("vision_config") or outer.given.get("audio_config") else 0
-    if family.weights is None or tower is None:
+    is_stated = outer.defaulted.keys().isdisjoint(["vision_config", "audio_config"])
+    if family.weights is None or tower is None or not is_stated:
         return None
     return count_weights(
         family.weights,

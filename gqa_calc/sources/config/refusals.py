@@ -31,7 +31,11 @@ _FULL_ATTENTION = {
     "full", "full_attention", "attention", "global", "softmax", "standard", "default", "causal", "mha", "gqa",
     "multihead", "multihead_attention", "eager", "sdpa", "flash", "flash_attention", "flash_attention_2",
 }  # fmt: skip
-_RESTATED = {"head_dim|kv_channels": "head_dim", "kv_heads|query_groups": "kv_heads", "window": "window"}
+_RESTATED = {
+    "(head_dim|kv_channels)$": "head_dim",
+    "(kv_heads|_groups)$": "kv_heads",
+    "window(_size|_length)?$": "window",
+}
 _PLAIN = re.compile(
     r"^(num_key_value_heads|n(um)?_kv_heads|(attention_)?head_dim|d_kv|kv_channels|multi_query.*)$"
 )
