@@ -76,6 +76,78 @@ GEOMETRIES = {
     "qwen35": {**_DELTA_NET, "rope.dimension_sections": [11, 11, 10, 0]},
 }
 
+_INDEXER = {
+    "attention.indexer.head_count": 2,
+    "attention.indexer.key_length": 128,
+    "attention.indexer.top_k": 64,
+}
+_SHARED = {
+    **_EXPERTS,
+    "expert_shared_count": 1,
+    "expert_shared_feed_forward_length": 32,
+    "expert_gating_func": 2,
+    "expert_weights_norm": True,
+    "expert_weights_scale": 1.0,
+    "leading_dense_block_count": 1,
+}
+_LISTED = {**_WINDOW, "attention.sliding_window_pattern": _SLIDES}
+_KDA = {
+    **_LATENT,
+    **_SHARED,
+    "ssm.conv_kernel": 4,
+    "kda.head_dim": 128,
+    "attention.head_count_kv": [0, 0, 1, 0, 0, 0, 1, 0],
+}
+NEWER_GEOMETRIES = {
+    "cohere2moe": {**_WINDOW, **_SHARED, "logit_scale": 1.0, "block_count": 9},
+    "laguna": {**_WINDOW, **_SHARED, "block_count": 9},
+    "muse-glimmer": {**_WINDOW, "logit_scale": 1.0, "block_count": 9},
+    "exaone-moe": {**_LISTED, **_SHARED},
+    "granite_swa": {**_LISTED, "logit_scale": 1.0},
+    "mellum": {**_WINDOW, **_EXPERTS},
+    "kolibri1": {**_LISTED, **_SHARED},
+    "beam": {**_LISTED, **_SHARED},
+    "flint": {**_LISTED, **_SHARED, "attention.rope_pattern": _SLIDES},
+    "hy_v3": {**_SHARED, "nextn_predict_layers": 1},
+    "lfm3": {
+        "rope.freq_base_swa": 1e4,
+        **_LISTED,
+        "attention.head_count_kv": [0, 2, 2, 0, 0, 0, 2, 0],
+        "embedding_length": 2048,
+        "shortconv.l_cache": 3,
+    },
+    "minimax-m3": {
+        **_SHARED,
+        **_INDEXER,
+        "attention.indexer.block_size": 32,
+        "attention.indexer.local_blocks": 1,
+    },
+    "glm-dsa": {**_LATENT, **_INDEXER, "context_length": 2**20},
+    "hy_v4": {
+        "hyper_connection.count": 2,
+        "hyper_connection.epsilon": 1e-6,
+        "hyper_connection.magnitude": 2.0,
+        **_LATENT,
+        **_INDEXER,
+        "attention.indexer.types": _SLIDES,
+    },
+    "mistral-large4": {
+        **_SHARED,
+        **_LATENT,
+        **_INDEXER,
+        "attention.indexer.types": _SLIDES,
+        "attention.rope_pattern": [True] * 6 + [False] * 2,
+        "attention.kv_source_map": [0, 1, 1, 3, 4, 4, 6, 7],
+    },
+    "kimi-k3": {
+        **_KDA,
+        "attn_res.block_size": 4,
+        "activation.situ_beta": 1.0,
+        "activation.situ_linear_beta": 1.0,
+    },
+    "bailingmoe3": {**_KDA, "kda.gate_lower_bound": -5.0},
+}
+
 
 def write_gguf(path, architecture="llama", changes=None, *, tensors=None, tokens=None, **options):
     """`tensors` maps names to shapes. `options` go to the writer."""
@@ -128,14 +200,52 @@ def gguf_blob(tensor_type, architecture="llama", changes=None, *, tensors=None, 
     return Blob(head, writer.ggml_pad(len(head), 32) + data_bytes)
 
 
+SHAPES = {  # layers, width, query heads, KV heads, MLP units, vocabulary, experts
+    "llama3-8b": (32, 4096, 32, 8, 14336, 128256, 0),
+    "llama2-70b": (80, 8192, 64, 8, 28672, 32000, 0),
+    "mha": (40, 5120, 40, 40, 13824, 32000, 0),
+    "smollm2": (30, 576, 9, 3, 1536, 49152, 0),
+    "mixtral": (32, 4096, 32, 8, 14336, 32000, 8),
+    "ragged-experts": (27, 2048, 16, 16, 1408, 102400, 64),
+}
+
+
+def shaped_blob(shape):
+    """A 16-bit Llama of a real model's shape. SmolLM2 ties its head."""
+    layers, width, heads, kv_heads, units, vocab, experts = SHAPES[shape]
+    tensors = llama_tensors(layers, width, units, width // heads * kv_heads, vocab, experts)
+    if shape == "smollm2":
+        del tensors["output.weight"]
+    keys = {
+        "block_count": layers,
+        "embedding_length": width,
+        "feed_forward_length": units,
+        "vocab_size": vocab,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": None,
+        "attention.value_length": None,
+        "expert_count": experts,
+        "expert_used_count": 2 if experts else 0,
+    }
+    return gguf_blob("F16", changes=keys, tensors=tensors)
+
+
 def _writer(path, architecture, changes, tokens, **options):
     writer = gguf.GGUFWriter(path, architecture, **options)
     writer.add_tokenizer_model("none")
     if tokens:
         writer.add_token_list(tokens)
         writer.add_token_merges(tokens)
-    adders = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
-    for key, value in (_COMMON | GEOMETRIES.get(architecture, {}) | (changes or {})).items():
+    adders = {
+        bool: writer.add_bool,
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        list: writer.add_array,
+    }
+    for key, value in (
+        _COMMON | (GEOMETRIES | NEWER_GEOMETRIES).get(architecture, {}) | (changes or {})
+    ).items():
         if value is not None:
             adders[type(value)](f"{architecture}.{key}", value)
     return writer

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from gqa_calc.errors import InputError, quoted
-from gqa_calc.layers import Layer
+from gqa_calc.layers import Layer, Rows
 from gqa_calc.model import Model
 from gqa_calc.sources import gguf_files
 from gqa_calc.sources.config.values import Config
@@ -92,6 +92,7 @@ def _read(location: Location, file: str, assume_plain: bool) -> Model:
         return Model(
             name=str(keys.get("general.name") or PurePosixPath(names[0]).stem),
             layers=layers,
+            prediction_layers=_prediction_layers(config, layers),
             max_seq=config.optional("context_length"),
             family=arch.family if arch else None,
             hidden_size=config.optional("embedding_length"),
@@ -100,6 +101,13 @@ def _read(location: Location, file: str, assume_plain: bool) -> Model:
             source=source,
             notes=() if arch else ("Assumed plain: the architecture's own layout has not been checked.",),
         )
+
+
+def _prediction_layers(config: Config, layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+    """Each attends as the model's last attention layer does."""
+    attending = [layer[0] for layer in layers if layer and isinstance(layer[0], Rows)]
+    count = min(config.optional("nextn_predict_layers") or 0, len(layers))
+    return ((attending[-1],),) * count if attending else ()
 
 
 def _weights(

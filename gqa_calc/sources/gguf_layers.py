@@ -1,12 +1,14 @@
 """What each layer keeps, from a GGUF file's keys and the layout that llama.cpp gives its architecture."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from gqa_calc.errors import InputError
 from gqa_calc.layers import Attention, Indexer, Latent, Layer, Recurrent
 from gqa_calc.model import layer_count
+from gqa_calc.sources.config import from_config
 from gqa_calc.sources.config.patterns import at
 from gqa_calc.sources.config.values import Config
+from gqa_calc.sources.gguf_as_config import AS_CONFIG
 
 
 class Architecture(NamedTuple):
@@ -14,7 +16,7 @@ class Architecture(NamedTuple):
     period: int | None = None  # every such layer is full and the others slide; 0 where the file lists them
     window: int | None = None  # where the file need not state it
     mixer: Literal["mamba", "mamba2", "delta_net", "kda", "convolution"] | None = None
-    predicts: bool = False  # `block_count` includes multi-token prediction layers, which hold nothing
+    full_first: bool = False  # a period starts with its full layer
 
 
 _SAME_NAME = """
@@ -34,10 +36,31 @@ _RENAMED = {
 ARCHITECTURES = {
     **{name: Architecture(name) for name in _SAME_NAME.split()},
     **{name: Architecture(family) for name, family in _RENAMED.items()},
-    "glm4": Architecture("glm4", predicts=True),
-    "glm4moe": Architecture("glm4_moe", predicts=True),
-    "glm-dsa": Architecture("glm_moe_dsa", predicts=True),
-    "bailingmoe2": Architecture("bailing_moe", predicts=True),
+    "hy_v3": Architecture("hy_v3"),
+    "hy_v4": Architecture("hy_v4"),
+    "hunyuan_vl": Architecture("hunyuan_vl_text"),
+    "paddleocr": Architecture("paddleocr_vl_text"),
+    "minimax-m3": Architecture("minimax_m3_vl_text"),
+    "mistral-large4": Architecture("mistral_large4_text"),
+    "deepseek4": Architecture("deepseek_v4"),
+    "cohere2moe": Architecture("cohere2_moe", 4, full_first=True),
+    "laguna": Architecture("laguna", 4, full_first=True),
+    "muse-glimmer": Architecture("muse_glimmer_text", 4),
+    "muse-spark": Architecture("muse_spark_text", 0),
+    "exaone-moe": Architecture("exaone_moe", 4),
+    "granite_swa": Architecture("granite_swa", 0),
+    "mellum": Architecture("mellum", 4),
+    "flint": Architecture("flint", 0),
+    "beam": Architecture("beam", 0),
+    "kolibri1": Architecture("kolibri1", 0),
+    "lfm3": Architecture("lfm3", 0, mixer="convolution"),
+    "glm5-next": Architecture("glm5_next_text", mixer="kda"),
+    "kimi-k3": Architecture("kimi_linear", mixer="kda"),
+    "bailingmoe3": Architecture("bailing_hybrid", mixer="kda"),
+    "qwen4exp": Architecture("qwen4_exp_text", mixer="delta_net"),
+    "glm4moe": Architecture("glm4_moe"),
+    "glm-dsa": Architecture("glm_moe_dsa"),
+    "bailingmoe2": Architecture("bailing_moe"),
     "afmoe": Architecture("afmoe", 4),
     "cohere2": Architecture("cohere2", 4),
     "exaone4": Architecture("exaone4", 4),
@@ -47,7 +70,7 @@ ARCHITECTURES = {
     "gemma4": Architecture("gemma4_text", 0),
     "gpt-oss": Architecture("gpt_oss", 2),
     "llama4": Architecture("llama4_text", 4, 8192),
-    "mimo2": Architecture("mimo_v2_flash", 0, predicts=True),
+    "mimo2": Architecture("mimo_v2_flash", 0),
     "olmo2": Architecture("olmo3", 4),
     "plamo3": Architecture("plamo3", 8),
     "step35": Architecture("step3p5", 0),
@@ -62,8 +85,8 @@ ARCHITECTURES = {
     "nemotron_h": Architecture("nemotron_h", mixer="mamba2"),
     "nemotron_h_moe": Architecture("nemotron_h", mixer="mamba2"),
     "plamo2": Architecture("plamo2", mixer="mamba"),
-    "qwen35": Architecture("qwen3_5_text", mixer="delta_net", predicts=True),
-    "qwen35moe": Architecture("qwen3_5_moe_text", mixer="delta_net", predicts=True),
+    "qwen35": Architecture("qwen3_5_text", mixer="delta_net"),
+    "qwen35moe": Architecture("qwen3_5_moe_text", mixer="delta_net"),
     "qwen3next": Architecture("qwen3_next", mixer="delta_net"),
 }
 
@@ -73,57 +96,84 @@ def by_layer(config: Config, key: str, index: int) -> int | None:
     value = config.get(key)
     if isinstance(value, list):
         return at([int(each) for each in value if isinstance(each, int)], index, key)
+    if isinstance(value, bool):
+        return int(value)
     return None if value is None else config.optional(key) or 0
 
 
 def read_layers(config: Config, arch: Architecture) -> tuple[Layer, ...]:
-    predicting = config.optional("nextn_predict_layers") or 0
-    if predicting and not arch.predicts:
-        raise InputError(
-            "nextn_predict_layers has not been checked for this architecture; give its config.json."
-        )
-    count = layer_count(config.count("block_count") - predicting)
+    """Without the prediction layers, which `block_count` includes."""
+    count = layer_count(config.count("block_count") - (config.optional("nextn_predict_layers") or 0))
     sharing = config.optional("attention.shared_kv_layers") or 0
     own = 20 if arch.family == "gemma3n_text" else count - sharing
-    return tuple(_layer(config, arch, index, shared=index >= own) for index in range(count))
+    layers = tuple(_layer(config, arch, index, shared=index >= own) for index in range(count))
+    if translate := AS_CONFIG.get(arch.family):
+        values = {"model_type": arch.family, "num_hidden_layers": count, **translate(config, layers)}
+        return from_config(values, arch.family).layers
+    return layers
 
 
 def _layer(config: Config, arch: Architecture, index: int, *, shared: bool) -> Layer:
     heads = by_layer(config, "attention.head_count", index) or 0
     kv_heads = by_layer(config, "attention.head_count_kv", index)
     kv_heads = heads if kv_heads is None else kv_heads
-    if arch.mixer == "delta_net" and (index + 1) % (config.optional("full_attention_interval") or 4):
-        kv_heads = 0
-    if not kv_heads:
+    if not kv_heads or (arch.mixer == "delta_net" and _is_delta_net(config, index)):
         is_mlp = arch.family == "nemotron_h" and by_layer(config, "feed_forward_length", index)
         return () if is_mlp else _state(config, arch, heads)
+    shared = shared or by_layer(config, "attention.kv_source_map", index) not in (None, index)
+    index_dim = config.optional("attention.indexer.key_length")
+    indexer = (Indexer(head_dim=index_dim),) if index_dim and _has_indexer(config, arch, index) else ()
     if config.optional("attention.key_length_mla"):
         rank = config.count("attention.kv_lora_rank")
-        rope = config.count("attention.key_length") - rank
+        is_rotated = by_layer(config, "attention.rope_pattern", index) != 0
         latent = Latent(
             query_heads=heads,
             latent_dim=rank,
-            rope_dim=rope,
+            rope_dim=config.count("attention.key_length") - rank if is_rotated else 0,
             top_k=config.optional("attention.indexer.top_k"),
+            shared=shared,
         )
-        index_dim = config.optional("attention.indexer.key_length")
-        return (latent, Indexer(head_dim=index_dim)) if index_dim else (latent,)
+        return (latent, *indexer)
+    part = replace(_attention(config, arch, index, heads, kv_heads), shared=shared)
+    if indexer:  # it picks blocks of tokens
+        block = config.optional("attention.indexer.block_size") or 1
+        return (replace(part, top_k=config.count("attention.indexer.top_k") * block), *indexer)
+    return (part, *_state(config, arch, heads)) if arch.family == "falcon_h1" else (part,)
+
+
+def _attention(config: Config, arch: Architecture, index: int, heads: int, kv_heads: int) -> Attention:
     window = _window(config, arch, index)
-    key_dim, value_dim = (
-        config.optional(*[f"attention.{side}_length_swa"] * bool(window), f"attention.{side}_length")
-        or config.count("embedding_length") // (by_layer(config, "attention.head_count", 0) or heads or 1)
-        for side in ("key", "value")
-    )
-    part = Attention(
+
+    def length(side: str) -> int:
+        sliding = config.optional(f"attention.{side}_length_swa") if window else None
+        stated = sliding or config.optional(f"attention.{side}_length")
+        return stated or config.count("embedding_length") // (
+            by_layer(config, "attention.head_count", 0) or heads or 1
+        )
+
+    return Attention(
         query_heads=heads,
         kv_heads=kv_heads,
-        head_dim=key_dim,
-        value_dim=None if value_dim == key_dim else value_dim,
+        head_dim=length("key"),
+        value_dim=None if length("value") == length("key") else length("value"),
         window=window,
         chunked=bool(window) and arch.family == "llama4_text",
-        shared=shared,
     )
-    return (part, *_state(config, arch, heads)) if arch.family == "falcon_h1" else (part,)
+
+
+def _is_delta_net(config: Config, index: int) -> bool:
+    listed = by_layer(config, "attention.recurrent_layers", index)
+    return bool((index + 1) % (config.optional("full_attention_interval") or 4) if listed is None else listed)
+
+
+def _has_indexer(config: Config, arch: Architecture, index: int) -> bool:
+    """A layer without one reuses an earlier layer's choice of tokens, or reads them all."""
+    if (listed := by_layer(config, "attention.indexer.types", index)) is not None:
+        return bool(listed)
+    if arch.family == "minimax_m3_vl_text":
+        return index >= (config.optional("leading_dense_block_count") or 0)
+    is_glm_5_2 = arch.family == "glm_moe_dsa" and (config.optional("context_length") or 0) >= 2**20
+    return not is_glm_5_2 or index < 2 or index % 4 == 2
 
 
 def _window(config: Config, arch: Architecture, index: int) -> int | None:
@@ -134,10 +184,11 @@ def _window(config: Config, arch: Architecture, index: int) -> int | None:
     if not window or arch.period is None:
         return window if window and arch.family in ("phi3", "lfm2") else None
     key = "attention.sliding_window_pattern"
-    if arch.period == 0:
-        return window if at([int(bool(each)) for each in config.entries(key)], index, key) else None
-    period = arch.period if isinstance(config.get(key, []), list) else config.optional(key)
-    return window if not period or (index + 1) % period else None
+    if arch.period == 0 or isinstance(config.get(key), list):
+        return window if at(config.entries(key), index, key) else None
+    period = arch.period if config.get(key) is None else config.optional(key)
+    place = index if arch.full_first else index + 1
+    return window if not period or place % period else None
 
 
 def _state(config: Config, arch: Architecture, heads: int) -> Layer:
