@@ -104,6 +104,7 @@ NEWER_GEOMETRIES = {
     "muse-glimmer": {**_WINDOW, "logit_scale": 1.0, "block_count": 9},
     "exaone-moe": {**_LISTED, **_SHARED},
     "granite_swa": {**_LISTED, "logit_scale": 1.0},
+    "nanbeige": {"num_loops": 2},
     "mellum": {**_WINDOW, **_EXPERTS},
     "kolibri1": {**_LISTED, **_SHARED},
     "beam": {**_LISTED, **_SHARED},
@@ -206,7 +207,7 @@ SHAPES = {  # layers, width, query heads, KV heads, MLP units, vocabulary, exper
     "mha": (40, 5120, 40, 40, 13824, 32000, 0),
     "smollm2": (30, 576, 9, 3, 1536, 49152, 0),
     "mixtral": (32, 4096, 32, 8, 14336, 32000, 8),
-    "ragged-experts": (27, 2048, 16, 16, 1408, 102400, 64),
+    "ragged-experts": (27, 2048, 16, 16, 1408, 102400, 6),
 }
 
 

@@ -10,11 +10,11 @@ from gqa_calc.errors import InputError, quoted
 from gqa_calc.layers import Layer, Rows
 from gqa_calc.model import Model
 from gqa_calc.sources import gguf_files
+from gqa_calc.sources.config.families import gguf_architecture
 from gqa_calc.sources.config.values import Config
 from gqa_calc.sources.files import reading
 from gqa_calc.sources.ggml import FILE_TYPES, TENSOR_TYPES
 from gqa_calc.sources.gguf_header import read_header
-from gqa_calc.sources.gguf_layers import ARCHITECTURES as ARCHITECTURES
 from gqa_calc.sources.gguf_layers import Architecture, read_layers
 from gqa_calc.sources.gguf_types import resized
 from gqa_calc.sources.location import Location
@@ -71,7 +71,7 @@ def _read(location: Location, file: str, assume_plain: bool) -> Model:
     keys, source = headers[0]["keys"], location.source(names[0])
     with reading(source):
         name = keys.get("general.architecture")
-        arch = ARCHITECTURES.get(str(name))
+        arch = gguf_architecture(str(name))
         if name == "clip" or keys.get("general.type") in ("adapter", "imatrix"):
             raise InputError(
                 "this is a tower, an adapter or an importance matrix; give the model's own file."
@@ -86,7 +86,7 @@ def _read(location: Location, file: str, assume_plain: bool) -> Model:
                 "this is one of several splits; keep their names, such as NAME-00001-of-00003.gguf."
             )
         config = Config({key.removeprefix(f"{name}."): value for key, value in keys.items()})
-        layers = read_layers(config, arch or Architecture(""))
+        layers = read_layers(config, Architecture(*arch or ()))
         tokens = keys.get("tokenizer.ggml.tokens")
         tensors = [tensor for header in headers for tensor in header["tensors"]]
         return Model(
@@ -94,7 +94,7 @@ def _read(location: Location, file: str, assume_plain: bool) -> Model:
             layers=layers,
             prediction_layers=_prediction_layers(config, layers),
             max_seq=config.optional("context_length"),
-            family=arch.family if arch else None,
+            family=arch[0] if arch else None,
             hidden_size=config.optional("embedding_length"),
             vocab_size=(tokens["length"] if isinstance(tokens, dict) else 0) or config.optional("vocab_size"),
             weights=_weights(config, tensors, layers, gguf_files.label(file)),
@@ -122,6 +122,7 @@ def _weights(
         layers,
         experts=experts,
         active_experts=min(_largest(config, "expert_used_count") or 0, experts),
+        passes=config.optional("num_loops") or 1,
         mlp_width=dense_width,
         expert_width=(_largest(config, "expert_feed_forward_length") or dense_width) if experts else None,
         tied_embeddings=all(name != "output.weight" for name, *_ in tensors),

@@ -26,11 +26,19 @@ def _deepseek_v4(config: Config, layers: tuple[Layer, ...]) -> Keys:
     return keys | {"compress_ratios": config.counts("attention.compress_ratios")[: len(layers)]}
 
 
+def _deepseek_v41(config: Config, layers: tuple[Layer, ...]) -> Keys:
+    return _deepseek_v4(config, layers) | {
+        "kv_source_layer_ids": config.counts("attention.kv_source_layers"),
+        "index_source_layer_ids": config.counts("attention.indexer.source_layers"),
+    }
+
+
 def _glm5_next(config: Config, layers: tuple[Layer, ...]) -> Keys:
     keys = _renamed(
         config,
         kv_lora_rank="attention.kv_lora_rank",
         index_kpool="attention.indexer.kpool",
+        num_key_value_heads="attention.head_count",
         linear_num_heads="attention.head_count",
         linear_head_dim="kda.head_dim",
         linear_conv_kernel_dim="ssm.conv_kernel",
@@ -71,6 +79,7 @@ def _qwen4(config: Config, layers: tuple[Layer, ...]) -> Keys:
 # Each takes the file's keys, and its layers as they would be without compression.
 AS_CONFIG: dict[str, Callable[[Config, tuple[Layer, ...]], Keys]] = {
     "deepseek_v4": _deepseek_v4,
+    "deepseek_v41_text": _deepseek_v41,
     "glm5_next_text": _glm5_next,
     "qwen4_exp_text": _qwen4,
 }

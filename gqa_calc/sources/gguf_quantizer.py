@@ -16,7 +16,7 @@ Rule = Callable[[int, int], str | None]  # the type of the i-th of n such matric
 _FALLBACKS = {"q4_k": "q5_0", "q5_k": "q5_1", "q6_k": "q8_0"} | dict.fromkeys(
     ("q2_0", "q2_k", "q3_k", "tq1_0", "tq2_0"), "q4_0"
 )
-# Families whose files hold Q, K and V as one matrix, which takes V's type.
+# Families whose files hold Q, K and V as one matrix. They were published before it took V's type.
 _FUSED_QKV = {
     "bailing_moe", "bloom", "chatglm", "dbrx", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "mpt", "openelm",
     "phi3", "qwen",
@@ -36,9 +36,15 @@ class GgufType(NamedTuple):
     grouped_value: str | None = None  # V's type where four or more query heads share it
     query: str | None = None  # and K's
     output: str | None = None
+    fused: str | None = None  # Q, K and V as one matrix
     embedding: str | None = None
     head: str = "q6_k"
     experts: str | None = None
+    # Where these are None, `down`, `up` and `query` decide.
+    experts_down: Rule | None = None
+    shared_experts: Rule | None = None
+    key: str | None = None
+    mixer: Rule | None = None  # Q, and a recurrent layer's output
 
 
 class _Matrix(NamedTuple):
@@ -66,7 +72,7 @@ class Quantizer:
         return tuple(
             self._sum(
                 held,
-                *self._mixer(layer, held, values.get(index)),
+                *self._mixer(layer, held, values.get(index), _apply(self.mixture.mixer, index, len(layers))),
                 *self._mlps(held, index, len(layers)),
                 *self._replicated(held),
             )
@@ -106,14 +112,16 @@ class Quantizer:
             kind = _apply(mixture.value, index, count) or mixture.body
         if is_two_bit:
             return kind
-        if self.weights.experts == 8:
-            return "q8_0"
         is_70b = len(self.model.layers) == 80 and self.width == 8192 and group > 1
         return "q5_k" if is_70b and kind in ("q3_k", "q4_k") else kind
 
-    def _mixer(self, layer: Layer, held: Sizes, value_type: str | None) -> Iterator[_Matrix]:
+    def _mixer(
+        self, layer: Layer, held: Sizes, value_type: str | None, wider: str | None
+    ) -> Iterator[_Matrix]:
         left, mixture = _count(held, Role.ATTENTION), self.mixture
-        query_type = value_type if self.model.family in _FUSED_QKV else mixture.query
+        query_type, key_type = wider or mixture.query, mixture.key or mixture.query
+        if self.model.family in _FUSED_QKV:
+            query_type = key_type = value_type = mixture.fused
         for part in layer:
             if isinstance(part, Attention):
                 row = part.query_heads * part.v_dim
@@ -123,14 +131,13 @@ class Quantizer:
                 yield _Matrix(Role.ATTENTION, output, row, mixture.output)
                 yield _Matrix(Role.ATTENTION, query, self.width, query_type)
                 value = _count(held, Role.KV) * part.v_dim // (part.head_dim + part.v_dim)
-                key_type = value_type if self.weights.experts == 8 else query_type
                 yield _Matrix(Role.KV, value, self.width, value_type)
                 yield _Matrix(Role.KV, _count(held, Role.KV) - value, self.width, key_type)
                 break
         for part in layer:
             if isinstance(part, Recurrent):
                 output = min(left, self.width * part.inner_dim)
-                yield _Matrix(Role.ATTENTION, output, part.inner_dim)
+                yield _Matrix(Role.ATTENTION, output, part.inner_dim, wider)
                 if part.mixer == "delta_net":
                     qkv = min(left - output, self.width * part.conv_channels())
                     yield _Matrix(Role.ATTENTION, qkv, self.width, value_type)
@@ -147,8 +154,11 @@ class Quantizer:
             one_matrix = self.width * (weights.mlp_width or 0)
         matrices = 2 if (routed or dense) < 2.5 * one_matrix else 3  # without a gate, or with one
         kept = "mxfp4" if self.model.family in KEEPS_MXFP4_EXPERTS else mixture.experts
-        yield _Matrix(Role.EXPERTS, routed // matrices, weights.expert_width, kept or down)
+        routed_down = _apply(mixture.experts_down or mixture.down, index, count)
+        yield _Matrix(Role.EXPERTS, routed // matrices, weights.expert_width, kept or routed_down)
         yield _Matrix(Role.EXPERTS, routed - routed // matrices, self.width, kept or up)
+        if routed and mixture.shared_experts:
+            down = up = mixture.shared_experts(index, count)
         units = dense // (matrices * self.width) // 16 * 16 if self.width else None  # less its biases
         yield _Matrix(Role.MLP, dense // matrices, units, down)
         yield _Matrix(Role.MLP, dense - dense // matrices, self.width, up)

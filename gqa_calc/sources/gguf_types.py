@@ -1,6 +1,7 @@
 """llama.cpp's file types, and the weights that `llama-quantize` would write for a model.
 
 The rules are those of its `llama-quant.cpp`, with an importance matrix, as most published files have.
+A model of many experts is also published in bartowski's mixture, and takes the larger of the two.
 """
 
 import re
@@ -24,9 +25,13 @@ def _leading(divisor: int, kind: str, rest: str | None = None) -> Rule:
     return lambda i, n: kind if i < n // divisor else rest
 
 
-def _sensitive(kind: str) -> Rule:
+def _sensitive(kind: str, rest: str | None = None) -> Rule:
     """The first and last eighths, and every third layer between them."""
-    return lambda i, n: kind if i < n // 8 or i >= 7 * n // 8 or (i - n // 8) % 3 == 2 else None
+    return lambda i, n: kind if i < n // 8 or i >= 7 * n // 8 or (i - n // 8) % 3 == 2 else rest
+
+
+def _outer(kind: str) -> Rule:
+    return lambda i, n: kind if i < n // 8 or i > 7 * n // 8 else None
 
 
 def _middle(kind: str) -> Rule:
@@ -45,9 +50,9 @@ def _with_8_bit_ends(kind: GgufType, bits: float) -> GgufType:
 
 
 _Q6_K = GgufType(6.56, "q6_k")
-_Q5_K_M = GgufType(5.70, "q5_k", _sensitive("q6_k"), _sensitive("q6_k"))
-_Q4_K_M = GgufType(4.89, "q4_k", _sensitive("q6_k"), _sensitive("q6_k"))
-_Q3_K_L = GgufType(4.30, "q3_k", _all("q5_k"), _all("q5_k"), output="q5_k")
+_Q5_K_M = GgufType(5.70, "q5_k", _sensitive("q6_k"), _sensitive("q6_k"), fused="q6_k")
+_Q4_K_M = GgufType(4.89, "q4_k", _sensitive("q6_k"), _sensitive("q6_k"), fused="q5_k")
+_Q3_K_L = GgufType(4.30, "q3_k", _all("q5_k"), _all("q5_k"), output="q5_k", fused="q4_k")
 _Q2_K = GgufType(3.16, "q2_k", _all("q3_k"), _all("q3_k"), grouped_value="q4_k", output="q3_k")
 
 GGUF_TYPES = {  # the best quality first
@@ -69,8 +74,10 @@ GGUF_TYPES = {  # the best quality first
     "q4_0": GgufType(4.65, "q4_0", down=_leading(8, "q4_1")),
     "q3_k_xl": _with_8_bit_ends(_Q3_K_L, 4.76),
     "q3_k_l": _Q3_K_L,
-    "q3_k_m": GgufType(4.00, "q3_k", _first(2, "q5_k", "q4_k"), _leading(16, "q5_k", "q4_k"), output="q4_k"),
-    "iq3_m": GgufType(3.76, "iq3_s", _all("q4_k"), _leading(8, "q4_k"), output="q4_k"),
+    "q3_k_m": GgufType(
+        4.00, "q3_k", _first(2, "q5_k", "q4_k"), _leading(16, "q5_k", "q4_k"), output="q4_k", fused="q4_k"
+    ),
+    "iq3_m": GgufType(3.76, "iq3_s", _all("q4_k"), _leading(8, "q4_k"), output="q4_k", fused="q4_k"),
     "iq3_s": GgufType(3.66, "iq3_s", grouped_value="q4_k"),
     "q3_k_s": GgufType(3.64, "q3_k"),
     "iq3_xs": GgufType(3.50, "iq3_s", up=_middle("iq3_xxs"), grouped_value="q4_k", query="iq3_xxs"),
@@ -92,6 +99,21 @@ GGUF_TYPES = {  # the best quality first
     "tq1_0": GgufType(2.19, "tq1_0", embedding="q4_k"),
     "q1_0": GgufType(1.48, "q1_0"),
 }
+WITH_WIDE_ENDS = {
+    "q6_k_l": "q6_k",
+    "q5_k_l": "q5_k_m",
+    "q4_k_l": "q4_k_m",
+    "q3_k_xl": "q3_k_l",
+    "q2_k_l": "q2_k",
+}
+# What bartowski gives some layers' routed down-projections.
+_EXPERT_BUMPS = {
+    "q6_k": "q8_0", "q4_k_s": "q5_k", "iq3_m": "q5_k", "iq3_s": "q5_k", "iq3_xs": "q4_k", "iq3_xxs": "q4_k",
+    "iq2_m": "iq3_s", "iq2_s": "iq3_xxs", "iq2_xs": "iq2_s", "iq2_xxs": "iq2_xs", "iq1_m": "iq2_xxs",
+    "iq1_s": "iq1_m", "q5_k_m": "q6_k", "q4_k_m": "q6_k", "q3_k_l": "q5_k", "q3_k_m": "q4_k",
+    "q2_k": "q3_k",
+}  # fmt: skip
+_BEFORE_THE_FORK = {"arctic", "dbrx", "deepseek", "deepseek_v2", "jamba", "olmoe", "phimoe", "qwen2_moe"}
 _ALIASES = {"q3_k": "q3_k_m", "q4_k": "q4_k_m", "q5_k": "q5_k_m"}
 
 
@@ -114,7 +136,14 @@ def quantized(model: Model, name: str) -> Weights:
         raise InputError(f"{quoted(name)} is not a GGUF type.{did_you_mean(name, GGUF_TYPES)}")
     if weights is None:
         raise InputError(f"The weights of {model.name} are not known; give their size, such as 20GiB.")
-    quantizer = Quantizer(model, weights, _mixture(canonical, weights.experts))
+    files = [
+        _file(model, weights, mixture) for mixture in _mixtures(canonical, model.family, weights.experts)
+    ]
+    return replace(max(files, key=lambda file: file.stored_bytes), quantization=canonical, estimated=True)
+
+
+def _file(model: Model, weights: Weights, mixture: GgufType) -> Weights:
+    quantizer = Quantizer(model, weights, mixture)
     predicting = (model.layers[-1],) * len(weights.prediction_layers)
     layers = quantizer.layers((*model.layers, *predicting), (*weights.layers, *weights.prediction_layers))
     return replace(
@@ -122,20 +151,45 @@ def quantized(model: Model, name: str) -> Weights:
         layers=layers[: len(model.layers)],
         prediction_layers=layers[len(model.layers) :],
         outside=quantizer.outside(),
-        quantization=canonical,
-        estimated=True,
     )
 
 
-def _mixture(name: str, experts: int) -> GgufType:
-    """Eight experts, as Mixtral has, change the output projection's type."""
+def _mixtures(name: str, family: str | None, experts: int) -> list[GgufType]:
+    """Those that files of this name are published in."""
     mixture = GGUF_TYPES[name]
-    if experts != 8:
-        return mixture
+    if experts == 8:
+        return [_for_eight_experts(name, mixture)]
+    if experts < 8 or name in ("q8_0", "mxfp4_moe") or family in _BEFORE_THE_FORK:
+        return [mixture]
+    return [mixture, _for_many_experts(name, mixture)]
+
+
+def _for_eight_experts(name: str, mixture: GgufType) -> GgufType:
+    """llama.cpp's rules for Mixtral."""
     if name == "iq3_m":
         mixture = mixture._replace(down=_sensitive("q4_k"))
     is_widened = re.match(r"iq|q[234]_k", name) and name not in ("q2_k_s", "q3_k_l", "q3_k_xl")
-    return mixture._replace(output="q5_k" if is_widened else None)
+    return _with_wide_kv(mixture)._replace(output="q5_k" if is_widened else None)
+
+
+def _for_many_experts(name: str, mixture: GgufType) -> GgufType:
+    """The main rules of bartowski's fork (April 2025), which widens what every token reads."""
+    bump = _EXPERT_BUMPS.get(WITH_WIDE_ENDS.get(name, name))
+    is_two_bit = name.startswith(("iq1", "iq2"))
+    at_least_4_bits = mixture.body if mixture.bits > 4.4 else "q4_k"
+    return _with_wide_kv(mixture)._replace(
+        experts_down=(_outer(bump) if is_two_bit else _sensitive(bump)) if bump else None,
+        shared_experts=_sensitive("q8_0", at_least_4_bits),
+        mixer=_all("q4_k") if is_two_bit else _sensitive("q8_0" if mixture.bits > 6.5 else "q6_k"),
+        output="q5_k"
+        if name in ("iq2_m", "iq2_s", "iq3_s", "iq3_m", "iq4_xs", "iq4_nl", "q4_k_m")
+        else at_least_4_bits,
+    )
+
+
+def _with_wide_kv(mixture: GgufType) -> GgufType:
+    kind = "q4_k" if mixture.body.startswith(("iq1", "iq2")) else "q8_0"
+    return mixture._replace(value=_all(kind), grouped_value=None, key=kind)
 
 
 def resized(model: Model, label: str | None, size_bytes: int) -> Weights:

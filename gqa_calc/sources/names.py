@@ -84,7 +84,9 @@ def kind_of(location: Location, name: str) -> str:
         return kind
     with reading(location.source(name)), location.open(name) as stream:
         start = stream.read(256)
-    return "gguf" if start.startswith(b"GGUF") else "json" if re.match(rb"[^\w#]*\{", start) else "yaml"
+    return (
+        "gguf" if start.startswith(b"GGUF") else "json" if re.match(rb'[^\w#]*(\{\W*"|<)', start) else "yaml"
+    )
 
 
 class Origin(NamedTuple):

@@ -10,17 +10,26 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from gqa_calc.sources.gguf_types import GGUF_TYPES
+from gqa_calc.sources.gguf_types import GGUF_TYPES, WITH_WIDE_ENDS
 from tests.ggufs import SHAPES, shaped_blob
 
 ANSWERS = Path(__file__).parents[1] / "sources" / "quantize_answers.csv"
-WIDE_ENDS = {"q6_k_l": "q6_k", "q5_k_l": "q5_k_m", "q4_k_l": "q4_k_m", "q3_k_xl": "q3_k_l", "q2_k_l": "q2_k"}
 IMATRIX = struct.pack("<ii1siif", 1, 1, b"x", 1, 1, 1.0)  # one entry: the rules ask only whether there is any
 
 
 def quantized_mib(path, imatrix, name):
-    ends = ["--token-embedding-type", "q8_0", "--output-tensor-type", "q8_0"] if name in WIDE_ENDS else []
-    command = ["llama-quantize", "--dry-run", "--imatrix", imatrix, *ends, path, WIDE_ENDS.get(name, name)]
+    ends = (
+        ["--token-embedding-type", "q8_0", "--output-tensor-type", "q8_0"] if name in WITH_WIDE_ENDS else []
+    )
+    command = [
+        "llama-quantize",
+        "--dry-run",
+        "--imatrix",
+        imatrix,
+        *ends,
+        path,
+        WITH_WIDE_ENDS.get(name, name),
+    ]
     log = subprocess.run(command, capture_output=True, text=True, errors="replace").stderr
     if size := re.search(r"quant size += +(\S+) MiB", log):
         return size[1]

@@ -25,6 +25,7 @@ LOGGED = {
     "minimax-m3": (16, 0, 7),
     "mistral-large4": (27, 0, 5),
     "muse-glimmer": (4, 7, 0),
+    "nanbeige": (32, 0, 0),
 }
 
 
@@ -67,6 +68,21 @@ def test_deepseek_v4_flash_is_its_preset():
     assert read("deepseek4", keys).layers == load_model("deepseek-v4-flash").layers
 
 
+def test_deepseek_v41_s_layers_read_their_source_s_rows():
+    keys = {
+        "block_count": 4,
+        "attention.key_length": 512,
+        "attention.sliding_window": 128,
+        "attention.indexer.key_length": 128,
+        "attention.indexer.top_k": 512,
+        "attention.compress_ratios": [0, 2, 2, 1],
+        "attention.kv_source_layers": [1, 3],
+        "attention.indexer.source_layers": [1, 3],
+    }
+    compressed = [layer[1] for layer in read("deepseek41", keys).layers[1:]]
+    assert [(part.ratio, part.shared) for part in compressed] == [(2, False), (2, True), (1, False)]
+
+
 def test_gemma_4_12b_has_one_wide_head_in_its_full_layers():
     slides = [(index + 1) % 6 != 0 for index in range(48)]
     keys = {
@@ -100,7 +116,7 @@ def test_glm5_next_and_qwen4_are_read_as_their_configs_are():
     }
     assert (
         read("glm5-next", keys | glm).layers
-        == from_config({"model_type": "glm5_next_text", **sizes}, "").layers
+        == from_config({"model_type": "glm5_next_text", "num_key_value_heads": 64, **sizes}, "").layers
     )
     qwen = {
         "attention.key_length": 256,
@@ -120,5 +136,12 @@ def test_glm5_next_and_qwen4_are_read_as_their_configs_are():
         "indexer_budget": 2048,
         "indexer_compress_ratio": 4,
     }
-    config = {"model_type": "qwen4_exp_text", "ple_layer_ids": [2], **sizes, **indexer}
+    config = {
+        "model_type": "qwen4_exp_text",
+        "ple_layer_ids": [2],
+        "num_key_value_heads": 2,
+        "head_dim": 256,
+        **sizes,
+        **indexer,
+    }
     assert read("qwen4exp", keys | qwen).layers == from_config(config, "").layers

@@ -28,6 +28,14 @@ def test_a_type_s_bits_are_those_of_llama_3_1_8b():
     assert {name: kind.bits for name, kind in GGUF_TYPES.items()} == pytest.approx(recorded, abs=0.006)
 
 
+def test_sizes_are_near_those_that_bartowski_publishes():
+    published = rows("published_sizes.csv")
+    models = {name: load_model(name) for name in {row["preset"] for row in published}}
+    for row in published:
+        weights = quantized(models[row["preset"]], row["type"])
+        assert weights.stored_bytes == pytest.approx(int(row["bytes"]), rel=0.05), row
+
+
 def test_gpt_oss_keeps_its_experts_and_gemma_loses_its_tower():
     assert quantized(load_model("gpt-oss-120b"), "Q2_K").stored_bytes == pytest.approx(58.3 * 2**30, rel=0.02)
     assert quantized(load_model("gemma3-27b"), "Q4_K_M").of(Role.TOWER).parameters == 0

@@ -70,6 +70,15 @@ def test_no_two_presets_have_one_plain_name():
     assert len(set(map(presets.plain_name, names))) == len(names)
 
 
+@pytest.mark.parametrize("source", ["m", "m/config.json", "owner/m"])
+@pytest.mark.parametrize("exact_weights", [False, True])
+def test_a_config_without_sizes_gives_way_to_the_gguf_beside_it(source, exact_weights, write, hub):
+    hub.repos["owner/m"] = {"config.json": b'{"model_type": "llama"}', "m.gguf": gguf_blob("Q8_0").head}
+    for name, content in hub.repos["owner/m"].items():
+        write(f"m/{name}", content)
+    assert len(load_model(source, exact_weights=exact_weights).layers) == 8
+
+
 def test_a_folder_s_quantisations_are_listed_and_its_models_are_not_chosen_among(write):
     for label, kind in (("Q4_K_M", "Q4_K"), ("Q8_0", "Q8_0")):
         blob = gguf_blob(kind)

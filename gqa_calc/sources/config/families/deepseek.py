@@ -88,7 +88,9 @@ def _vl2_towers(outer: Config, text: int) -> int:
 
 
 FAMILIES = [
-    Family("deepseek", gguf=Gguf("deepseek"), declares=LLAMA_KEYS, read_from="vLLM: deepseek_v2.py"),
+    Family(
+        "deepseek", gguf=Gguf("deepseek deepseek2-ocr"), declares=LLAMA_KEYS, read_from="vLLM: deepseek_v2.py"
+    ),
     Family(
         "deepseek_v2",
         towers={"deepseek_vl_v2": _vl2_towers},
@@ -106,6 +108,7 @@ FAMILIES = [
     Family(
         "deepseek_v41_text",
         layout=_v41,
+        gguf=Gguf("deepseek41"),
         predictor=None,
         weights=None,  # its 197B parameters of n-gram tables may be kept in host memory
         towers={"deepseek_v41": None},

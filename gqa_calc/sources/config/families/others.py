@@ -135,6 +135,7 @@ FAMILIES = [
     Family(
         "nanbeige",
         layout=_looping("num_loops"),
+        gguf=Gguf("nanbeige"),
         weights=LOOPED,
         declares=LLAMA_KEYS | {"head_dim": None, "num_loops": 1},
         read_from="llama.cpp: nanbeige.cpp",
