@@ -23,7 +23,7 @@ BUFFER_ERROR = 0.15  # of the compute buffer's estimate
 SCRATCH_BYTES = 256 * MIB  # assumed: what kernels allocate later, which start-up logs do not show
 CHECKPOINTS = 3  # a slot, where the line bounds them: the server makes three for each prompt
 _MARGIN_STEP = 64 * MIB
-_BALANCE_STEP = 16 * MIB
+_BALANCE_STEPS = 1024
 
 
 class Load(NamedTuple):
@@ -209,7 +209,7 @@ class Memory:
             return self._pack([room - spare for room in rooms], offload, load)
 
         everything = self._before(len(self.model.layers) + 1, offload, load)
-        spares = range(min(rooms) - everything, min(rooms) + 1, _BALANCE_STEP)
+        spares = range(min(rooms) - everything, min(rooms) + 1, everything // _BALANCE_STEPS or 1)
         best = spares[bisect_left(spares, True, key=lambda spare: not leaving(spare)) - 1]
         split = (leaving(0) if best < 0 else None) or leaving(best)
         assert split
