@@ -15,6 +15,7 @@ from gqa_calc.planning.engines.llama_cpp.replica import Placed, Placer
 from gqa_calc.planning.planner import Answer, Planner, deployments
 from gqa_calc.sources import load_model
 from gqa_calc.sources.gguf_types import GGUF_TYPES
+from gqa_calc.units import ceil_div
 from gqa_calc.weights import Role
 
 USUAL_SEQ = 16_384
@@ -61,7 +62,7 @@ class Candidate(NamedTuple):
         if not isinstance(replica, Placed) or not replica.memory.host:
             return row.max_seq
         alone = Placer(replace(replica.memory, host=None), replica.max_sequences)
-        return alone.max_seq(-(-row.batch // row.replicas))[0]
+        return alone.max_seq(ceil_div(row.batch, row.replicas))[0]
 
     @property
     def rank(self) -> int:

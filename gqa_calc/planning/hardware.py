@@ -25,6 +25,7 @@ MAX_MACHINE_CHARACTERS = 4096
 METAL_LAYER_LATENCY_US = 185  # fitted to llama.cpp
 # What CUDA keeps where no log tells: 430 to 480 MiB on three GeForce cards, 468 to 768 on five others.
 GEFORCE_RESERVED_MIB, CUDA_RESERVED_MIB = 450, 600
+RAM_SIZES = tuple(f"{size}GiB" for size in (16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048))
 ASSUMED_RAM_BYTES_PER_S = 51_200_000_000
 ASSUMED_RAM = "51.2 GB/s, as from two channels of DDR4-3200"
 

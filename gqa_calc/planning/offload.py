@@ -6,8 +6,8 @@ tests/oracles/llama_cpp_accuracy.py fits the constants, and gives their error on
 from gqa_calc.planning.hardware import Hardware
 
 HOST_EFFICIENCY = 0.72  # share of the RAM's rated bandwidth that a step reaches
-GPU_SLOWDOWN = 1.7  # of the GPUs' part of a step, which stops and starts around the CPU's
-LOW, HIGH = 0.55, 1.25  # the likely range around the estimate
+GPU_SLOWDOWN = 1.55  # of the GPUs' part of a step, which stops and starts around the CPU's
+LOW, HIGH = 0.46, 1.1  # times the estimate: the range of 80% of the measured speeds
 
 
 def host_seconds(size: float, parameters: float, batch: int, host: Hardware) -> float:

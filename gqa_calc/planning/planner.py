@@ -81,8 +81,9 @@ class _Sheet:
         self._basis = engine.weights_basis
         self._most, self._limit = replica.max_batch(seq)
         self._hopeful_room = replica.room(seq, Outlook.HOPEFUL)
-        self._steps: dict[Replica, Callable[[int], tuple[float, float]] | None] = {}
-        step = self._step(replica.for_load(seq, self._most)) if self._most else None
+        self._shares_cells = engine.deployment.unified
+        self._steps: dict[tuple[Replica, int], Callable[[int], tuple[float, float]] | None] = {}
+        step = self._step(replica.for_load(seq, self._most), self._most) if self._most else None
         self._full_rate = self._most / step(self._most)[0] if step else None
 
     def row(self, batch: int, fleet: Fleet, fewest: Fleet | None) -> Fit:
@@ -137,20 +138,22 @@ class _Sheet:
             allocated_bytes=pool.allocated_bytes(seq, share),
         )
 
-    def _step(self, placed: Replica) -> Callable[[int], tuple[float, float]] | None:
-        if placed not in self._steps:
+    def _step(self, placed: Replica, share: int) -> Callable[[int], tuple[float, float]] | None:
+        length = ceil_div(self._seq, share) if self._shares_cells else self._seq
+        if (placed, length) not in self._steps:
             decode = self._planner.decode(placed)
-            self._steps[placed] = decode.at(self._seq) if decode else None
-        return self._steps[placed]
+            self._steps[placed, length] = decode.at(length) if decode else None
+        return self._steps[placed, length]
 
     def _speed(self, placed: Replica, batch: int, share: int, ranks: int) -> Speed:
         full_rate = rounded(self._full_rate * ranks) if self._full_rate else None
-        step = self._step(placed) if share <= self._hopeful_room else None
-        if step is None:
+        decode = self._planner.decode(placed)
+        step = self._step(placed, share) if share <= self._hopeful_room else None
+        if step is None or decode is None:
             return Speed(max_batch_tokens_per_s=full_rate)
         seconds, cache_share = step(share)
-        rate = batch / seconds
-        figures = (seconds, rate, rate * speed.LOW, rate * speed.HIGH, 1 / seconds, cache_share)
+        rate, (low, high) = batch / seconds, decode.likely
+        figures = (seconds, rate, rate * low, rate * high, 1 / seconds, cache_share)
         return Speed._make((*map(rounded, figures), full_rate))
 
 

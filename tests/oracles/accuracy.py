@@ -43,7 +43,8 @@ def vllm_errors():
 
 
 def llama_cpp_error_mib(model, row):
-    plan = fit(model, roomy("h100"), engine="llama.cpp", kv_budget="1TiB", **options(row))
+    settings = {"engine": "llama.cpp", "kv_budget": "1TiB", "unified": bool(row.get("unified"))}
+    plan = fit(model, roomy("h100"), **settings, **options(row))
     return abs(plan.allocated_bytes / MIB - float(row["allocated_mib"]))
 
 

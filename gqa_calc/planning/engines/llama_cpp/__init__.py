@@ -14,19 +14,19 @@ from gqa_calc.planning.engines.llama_cpp.cache import Cache
 from gqa_calc.planning.engines.llama_cpp.compute_buffer import Graph
 from gqa_calc.planning.engines.llama_cpp.memory import CHECKPOINTS, NO_OFFLOAD, Load, Memory, Offload
 from gqa_calc.planning.engines.llama_cpp.replica import MAX_SLOTS, Placed, Placer, with_given_budget
-from gqa_calc.planning.hardware import Hardware
+from gqa_calc.planning.hardware import RAM_SIZES, Hardware
 from gqa_calc.planning.placement import Layout, Outlook, Replica, split_layers
 from gqa_calc.planning.record import Fit
 from gqa_calc.sources import Origin, origin
 from gqa_calc.sources.gguf_types import quantized
-from gqa_calc.units import MIB, format_bytes, plural
+from gqa_calc.units import MIB, ceil_div, format_bytes, plural
 from gqa_calc.weights import Role, Weights
 
 MAX_GPUS = 16
 ASSUMED_HIDDEN_SIZE = 8192
 PROMPT_CACHE_MIB = 8192  # the server's default
-_RAM_GIB = (16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048)
-_CONVERTS_TO = {"fp8": "q8_0", "int8": "q8_0", "int4": "q4_k_m"}  # checkpoints that it does not load
+# Checkpoints that it does not load, and the files that stand for them
+_CONVERTS_TO = {"fp8": "q8_0", "int8": "q8_0", "int4": "q4_k_m", "int3": "q3_k_m", "other": "q4_k_m"}
 _CUDA_KERNELS = {"f32", "f16", "f8_e4m3", "q8_0", "q4_0"}
 
 
@@ -157,7 +157,7 @@ class LlamaCpp(Engine):
 
     def remedies(self, row: Fit) -> Iterator[Remedy]:
         if not self.gpu.shared_memory:
-            yield "the host's memory", [{"ram": f"{size}GiB"} for size in _RAM_GIB]
+            yield "the host's memory", [{"ram": size} for size in RAM_SIZES]
         if self.model.weights and Role.TOWER in self.model.weights.outside:
             yield "no images", [{"text_only": True}]
         yield from super().remedies(row)
@@ -173,7 +173,7 @@ class LlamaCpp(Engine):
         return f"llama.cpp with {caches}, flash attention and micro-batch {self.batched_tokens:,}."
 
     def assumptions(self, replica: Replica) -> list[str]:
-        placed = replica if isinstance(replica, Placed) else replica.for_load(4096, 1)
+        placed = replica.usual if isinstance(replica, Placer) else replica
         assert isinstance(placed, Placed)
         notes, flags, stored = [self.settings(placed)], set(self.type_flags), self.deployment.model.weights
         if stored and not self.deployment.weights and (kind := self.converts_to(stored)):
@@ -182,9 +182,9 @@ class LlamaCpp(Engine):
             notes.append(
                 f"On CUDA, a {self.dtype.name} cache is slow unless built with GGML_CUDA_FA_QUANTS=all."
             )
-        for stage in placed.stages:
-            if stage.device.vendor == "cpu" and stage.device.is_assumed:
-                notes.append(f"The RAM's bandwidth is {stage.device.source}; --ram-bandwidth sets it.")
+        ram = self.gpu if self.gpu.vendor == "cpu" else self.machine.host
+        if ram and ram.is_assumed:
+            notes.append(f"The RAM's bandwidth is {ram.source}; --ram-bandwidth sets it.")
         return notes
 
     def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
@@ -192,7 +192,7 @@ class LlamaCpp(Engine):
         assert isinstance(replica, Placed)
         if len(replica.stages) == 1:
             return []
-        slots, lines = -(-row.batch // row.replicas), []
+        slots, lines = ceil_div(row.batch, row.replicas), []
         for device, stage in replica.by_device.items():
             used = stage.weights_bytes + stage.overhead_bytes + stage.reserved_bytes
             used += stage.pool.allocated_bytes(row.seq, slots) + stage.pool.buffer_bytes(row.seq, slots)

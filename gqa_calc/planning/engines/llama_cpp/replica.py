@@ -86,7 +86,7 @@ class Placer(Replica):
     def __init__(self, memory: Memory, max_sequences: int) -> None:
         self.memory, self.max_sequences = memory, max_sequences
         self._placed: dict[object, Placed] = {}
-        usual = self._for_load(_USUAL_LOAD)
+        self.usual = usual = self._for_load(_USUAL_LOAD)
         super().__init__(usual.layout, usual.stages, max_sequences=max_sequences, max_seq=usual.model_max_seq)
 
     def for_load(self, seq: int, batch: int) -> Placed:
