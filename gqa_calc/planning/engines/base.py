@@ -1,6 +1,7 @@
 """What planning asks of a serving engine, with the answers that most engines share."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -16,7 +17,7 @@ from gqa_calc.planning.record import Fit
 from gqa_calc.units import ceil_div
 from gqa_calc.weights import Role
 
-ASSUMED_VOCAB_SIZE = 131_072
+ASSUMED_VOCAB_SIZE, ASSUMED_WIDTH = 131_072, 4096
 MAX_TP = 64
 MAX_EXPERT_RANKS = 32  # that a search tries
 
@@ -141,6 +142,10 @@ class Engine(ABC):
         """The checkpoint's own weights, as the engine holds them."""
         return model
 
+    def held_weights(self, layout: Layout, layers: range) -> Counter[Role] | None:
+        """One GPU's bytes by role."""
+        return weights.on_gpu(self.model, layers, layout)
+
     @property
     def weights_basis(self) -> str | None:
         if self.model.weights is None:
@@ -191,7 +196,7 @@ class Engine(ABC):
             device=self.gpu,
             layers=layers,
             parts=parts_of(self.model, layers),
-            weights=weights.on_gpu(self.model, layers, layout),
+            weights=self.held_weights(layout, layers),
             pool=pool,
             overhead_bytes=round(overhead) if asked.overhead is None else asked.overhead,
             reserved_bytes=round(reserved),

@@ -1,307 +1,264 @@
-"""vLLM: blocks, hybrid groups and their padding, and the token count and concurrency that it prints."""
+"""vLLM: its defaults, its memory and its launch line. The modules here have the parts."""
 
-import re
+import json
 import shlex
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
 
-from gqa_calc.dtypes import CacheType
-from gqa_calc.errors import InputError, either, quoted
-from gqa_calc.layers import Attention, Indexer, Latent, Part, Recurrent
-from gqa_calc.model import Model
-from gqa_calc.planning.engines.base import ASSUMED_VOCAB_SIZE, Engine, Launcher
-from gqa_calc.planning.placement import Layout, Pool, Replica, Space, split_layers
-from gqa_calc.planning.weights import WEIGHT_BITS, in_16_bits
-from gqa_calc.sources.hub import SITE, Repo
-from gqa_calc.units import GIB, ceil_div
+from gqa_calc.dtypes import CacheType, parse_cache_type
+from gqa_calc.errors import InputError
+from gqa_calc.layers import Indexer, Recurrent
+from gqa_calc.planning.deployment import Deployment
+from gqa_calc.planning.engines.base import ASSUMED_VOCAB_SIZE, ASSUMED_WIDTH, Launcher, Remedy
+from gqa_calc.planning.engines.server import HEAD_ADDRESS, SHARED_UTILIZATION, Flags, Server, spell
+from gqa_calc.planning.engines.vllm import blocks, overhead, pages, support
+from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWEST, OLDEST, release_at
+from gqa_calc.planning.hardware import Hardware
+from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
+from gqa_calc.planning.record import Fit
+from gqa_calc.units import GIB
+from gqa_calc.weights import Role
 
-
-class Release(NamedTuple):
-    """How one version behaves. The defaults are 0.9.1's, the first with hybrid groups."""
-
-    block_size: int = 16
-    utilization: float = 0.9
-    group_threshold: float = 1  # groups take the largest bucket's size if it is under this times the smallest
-    sampler_bytes: int = 38  # peak activations for each logit of each sequence
-    charges_graphs: bool = False
-    prints_concurrency_tokens: bool = False  # rather than blocks ÷ groups × block size
-    async_windows: bool = False  # a window holds one more batch of tokens in flight
-    caches_states: bool = False  # prefix caching is on for recurrent layers
-    has_160_gib_tier: bool = False
-    extensible: bool = False  # the cache grows into what is free after warm-up
-    cache_types: tuple[str, ...] = ("bf16", "fp16", "fp8")  # those whose sizes are known for it
+# Taken before vLLM starts to count: the CUDA context, and NCCL's set-up
+CONTEXT_BYTES, NCCL_BYTES = GIB // 2, 13 * GIB // 10
 
 
-_CACHE_FLAGS = {
-    "bf16": None,
-    "fp16": None,
-    "fp8": "fp8",
-    "fp8_per_token_head": "fp8_per_token_head",
-    "int8": "int8_per_token_head",
-    "int4": "int4_per_token_head",
-    "nvfp4": "nvfp4",
-}
-CHANGES: dict[tuple[int, ...], dict[str, Any]] = {
-    (0, 9, 1): {},
-    (0, 12): {"group_threshold": 1.25},
-    (0, 18): {"group_threshold": 1.5, "sampler_bytes": 14},
-    (0, 20): {"utilization": 0.92, "charges_graphs": True},
-    (0, 20, 1): {"prints_concurrency_tokens": True},
-    (0, 26): {"async_windows": True},
-    (0, 28): {"caches_states": True, "has_160_gib_tier": True},
-    (0, 34): {"block_size": 64, "utilization": 1.0, "extensible": True, "cache_types": tuple(_CACHE_FLAGS)},
-}
-NEWEST = (0, 36)
-
-_SPARSE_LATENT_BYTES = {"fp8": 656, "nvfp4": 352}  # for a latent of 512 + 64
-_FLOAT32_STATES = ("nemotron_h", "qwen3_5_text", "qwen3_5_moe_text")
+def has_fast_links(gpu: Hardware) -> bool:
+    """NVLink, which is past any PCIe."""
+    return gpu.vendor == "nvidia" and (gpu.link_bytes_per_s or 0) > 100e9
 
 
-class Span(NamedTuple):
-    """Which tokens a layer keeps. Only layers with the same span and block size can share a group."""
-
-    kind: str  # full, sliding, chunked or state
-    size: int = 0  # the window; for a state, the blocks that it takes
-
-
-class Group(NamedTuple):
-    span: Span
-    block_size: int
-    pages: list[tuple[int, int]]  # each member's layer and bytes a block
-
-
-class Blocks(Pool):
-    def __init__(self, groups: list[Group], stage: range, in_flight: int, release: Release) -> None:
-        self.block_bytes = max(sum(size for layer, size in group.pages if layer in stage) for group in groups)
-        self._groups, self._in_flight, self._release = groups, in_flight, release
-        kinds = [(*group.span, group.block_size) for group in groups]
-        self._kinds = [(*kind, kinds.count(kind)) for kind in set(kinds)]
-        super().__init__(lambda seq: self.blocks(seq) * self.block_bytes)
-
-    def blocks(self, seq: int) -> int:
-        """What one request needs, over all groups."""
-        total = 0
-        for kind, size, block_size, count in self._kinds:
-            if kind == "full":
-                total += count * -(-seq // block_size)
-            elif kind == "state":
-                total += count * size
-            else:
-                sliding = kind == "sliding"  # a sliding window can straddle one more block
-                total += count * (-(-min(size - sliding + self._in_flight, seq) // block_size) + sliding)
-        return total
-
-    def spaces(self, budget: int) -> list[Space]:
-        return [Space("cache", max(budget - self.block_bytes, 0), self.sequence_bytes)]
-
-    def room(self, budget: int, seq: int) -> int:
-        return max(budget - self.block_bytes, 0) // self.sequence_bytes(seq)
-
-    def concurrency(self, budget: int, seq: int) -> float:
-        return budget // self.block_bytes / self.blocks(seq)
-
-    def tokens(self, budget: int, seq: int) -> int:
-        if self._release.prints_concurrency_tokens:
-            return int(self.concurrency(budget, seq) * seq)
-        return (
-            budget // self.block_bytes // len(self._groups) * min(group.block_size for group in self._groups)
-        )
-
-
-class Vllm(Engine):
+class Vllm(Server):
     title = "vLLM"
-    takes = ("dp", "ep", "batched_tokens", "max_sequences", "mtp", "eager", "text_only")
+    versions = (OLDEST, NEWEST)
 
-    @property
-    def caches_prefixes(self) -> bool:
-        return True
+    def __init__(self, deployment: Deployment) -> None:
+        super().__init__(deployment)
+        self.release = release_at(self.number)
+        support.check(self, self.release)
+        if self._default_cap > self.batched_tokens:
+            raise InputError(
+                f"vLLM batches {self.batched_tokens:,} tokens, too few for --max-sequences"
+                f" {self._default_cap}; raise --batched-tokens."
+            )
+        unused = self.gpu.memory_bytes * (1 - self._utilization)
+        if deployment.utilization and unused < CONTEXT_BYTES and not self.release.extensible:
+            raise InputError(
+                f"{self.name} starts only if --utilization {self._utilization:g} of the memory is free,"
+                " and CUDA itself takes some; lower it."
+            )
 
-    @cached_property
-    def release(self) -> Release:
-        """A version without its patch number means that series' last release."""
-        match = re.fullmatch(r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?", self.version or "0.36")
-        version = tuple(map(int, match.groups("999"))) if match else ()
-        if version < min(CHANGES) or version[:2] > NEWEST:
-            raise InputError(f"gqa-calc knows vLLM 0.9.1 to 0.36, not {quoted(self.version)}; try vllm@0.19.")
-        return Release(
-            **{k: v for since, changes in CHANGES.items() if since <= version for k, v in changes.items()}
+    # Defaults
+
+    def default_dtype(self) -> CacheType:
+        """Sparse latent attention has only fp8 kernels in some cases, and prefers them in another."""
+        family, major = self.deployment.model.family, int(self.capability or 0)
+        is_rtx = major == 12 and self.has_latents(sparse=True)
+        prefers = major == 10 and family in ("glm_moe_dsa", "glm5_next_text") and self.number >= (0, 34)
+        return (
+            parse_cache_type("fp8")
+            if family == "deepseek_v4" or is_rtx or prefers
+            else super().default_dtype()
         )
-
-    @property
-    def name(self) -> str:
-        return f"vllm@{self.version or '0.36'}"
 
     @property
     def _is_large(self) -> bool:
-        return self.gpu.memory_bytes >= 70 * GIB and not re.search("a100|gb10|spark", self.gpu.name.lower())
-
-    @property
-    def max_sequences(self) -> int:
-        if self.deployment.max_sequences and self.deployment.max_sequences > self.batched_tokens:
-            raise InputError(
-                f"vLLM batches {self.batched_tokens:,} tokens, too few for --max-sequences;"
-                " raise --batched-tokens."
-            )
-        return self.deployment.max_sequences or min(1024 if self._is_large else 256, self.batched_tokens)
+        """vLLM keeps its small defaults for the A100 and the DGX Spark."""
+        is_excepted = self.gpu.compute_capability == 8.0 or self.gpu.shared_memory
+        return self.gpu.memory_bytes >= 70 * GIB and not is_excepted
 
     @property
     def batched_tokens(self) -> int:
-        is_largest = self.release.has_160_gib_tier and self.gpu.memory_bytes >= 160 * GIB
-        return self.deployment.batched_tokens or (16384 if is_largest else 8192 if self._is_large else 2048)
+        if self.deployment.batched_tokens:
+            return self.deployment.batched_tokens
+        if self.release.has_160_gib_tier and self.gpu.memory_bytes >= 160 * GIB:
+            return 16_384
+        return 8192 if self._is_large else 2048
+
+    @property
+    def _default_cap(self) -> int:
+        return self.deployment.max_sequences or min(1024 if self._is_large else 256, self.batched_tokens)
 
     @property
     def _utilization(self) -> float:
-        return self.deployment.utilization or self.release.utilization
+        default = SHARED_UTILIZATION if self.gpu.shared_memory else self.release.utilization
+        return self.deployment.utilization or default
 
-    def loads(self, weight_type: str) -> bool:
-        return weight_type != "fp32" and weight_type in WEIGHT_BITS
+    @cached_property
+    def _has_states(self) -> bool:
+        return any(isinstance(part, Recurrent) for part in self.model.parts)
 
-    def assumptions(self, replica: Replica) -> list[str]:
-        model = self.model
-        limits = f"{self.batched_tokens:,} batched tokens, {self.max_sequences:,} sequences"
-        vocabulary = "" if model.vocab_size else f", and a vocabulary of {ASSUMED_VOCAB_SIZE:,}"
-        return [
-            f"{self.gpu.name}: vLLM's CUDA rules, utilization {self._utilization:g}, {limits}{vocabulary}."
-        ]
+    @cached_property
+    def _has_tower(self) -> bool:
+        return bool(self.model.weights and Role.TOWER in self.model.weights.outside)
+
+    @property
+    def caches_prefixes(self) -> bool:
+        return self.release.caches_states or not self._has_states
+
+    # Memory
 
     def place(self, layout: Layout) -> Replica:
-        model, stages = self.model, []
-        for layers, pool in zip(
-            split_layers(model, layout.pp), self.pools(model, self.dtype, layout), strict=True
-        ):
-            overhead = self.overhead_bytes(model, layout, last=layers.stop == len(model.layers))
-            stages.append(
-                self.stage(
-                    layout,
-                    layers,
-                    pool,
-                    overhead=overhead,
-                    reserved=self.reserved_bytes(model, layout),
-                    margin=0,
+        self.check_slices(layout, of_experts=not self.release.cuts_expert_blocks)
+        if self.nodes(layout) > 1:
+            self.needs_version(FEATURES["nodes"], "--nnodes, which several nodes need,")
+        pools = self._pools(layout)
+        cap = self._default_cap
+        stages = self._stages(layout, pools, cap)
+        if self._has_states and not self.deployment.eager:
+            # CUDA graphs need a block for each sequence of the cap. A lower cap leaves no fewer blocks.
+            budgets = [stage.budget(Outlook.SAFE) for stage in stages]
+            count = min(
+                budget // pool.block_bytes
+                for budget, pool in zip(budgets, pools, strict=True)
+                if pool.block_bytes
+            )
+            if count < cap and not self.deployment.max_sequences:
+                cap = max(count, 1)
+                stages = self._stages(layout, pools, cap)
+            elif 0 < count < cap:
+                raise InputError(
+                    f"vLLM needs a block for each of --max-sequences {cap}, and this plan is sure of only"
+                    f" {count:,}; lower it to that, or leave it out."
                 )
-            )
-        return Replica(layout, stages, max_sequences=self.max_sequences, max_seq=model.max_seq)
+        return Replica(layout, stages, max_sequences=cap, max_seq=self.max_seq)
 
-    def pools(self, model: Model, dtype: CacheType, layout: Layout) -> list[Pool]:
-        if re.match(r"m\d+-|apple", self.gpu.name.lower()):
-            raise InputError(f"gqa-calc has no rules for vLLM on {self.gpu.name}; try --engine llama.cpp.")
-        if dtype.name not in (known := self.release.cache_types):
-            raise InputError(
-                f"gqa-calc knows no {dtype.name} cache in {self.name}; set --kv-dtype to {either(known)}."
-            )
-        rows = {part: self._row(model, part, dtype, layout.tp) for part in model.parts}
-        held = [
-            (i, *rows[p])
-            for i, layer in enumerate(model.layers)
-            for p in layer
-            if not getattr(p, "shared", False)
-        ]
-        groups = self._group(model, held)
+    def _pools(self, layout: Layout) -> list[blocks.Blocks]:
+        settings = pages.Settings(self.release, self.dtype, layout.tp, self.deployment.mtp, self.capability)
+        try:
+            paged = pages.pages_of(self.model, settings)
+            groups = blocks.group(paged, self.release)
+        except pages.NoRule as what:
+            raise self.refuse(str(what)) from None
         in_flight = self.batched_tokens * (layout.pp + 1 if self.release.async_windows else 1)
-        return [Blocks(groups, stage, in_flight, self.release) for stage in split_layers(model, layout.pp)]
+        *first, last = split_layers(self.model, layout.pp)
+        stages = [*first, range(last.start, last.stop + len(self.model.prediction_layers))]
+        sizes = [blocks.block_bytes(groups, layers, paged.alignment) for layers in stages]
+        return [blocks.Blocks(groups, size, in_flight, self.release) for size in sizes]
 
-    def _row(self, model: Model, part: Part, dtype: CacheType, tp: int) -> tuple[Span, int]:
-        """A part's span, and its bytes for one token or, for a state, for one sequence."""
-        match part, dtype.name:
-            case Attention(ratio=1, top_k=None), _ if part.kind == "attention":
-                return Span(part.span, part.window or 0), part.row_bytes(dtype, tp)
-            case Latent(ratio=1, window=None), "bf16" | "fp16":
-                return Span("full"), part.row_bytes(dtype)
-            case Latent(ratio=1, window=None, top_k=None), "fp8":
-                return Span("full"), part.row_bytes(dtype)
-            case Latent(ratio=1, window=None, top_k=int(), latent_dim=512, rope_dim=64), "fp8" | "nvfp4":
-                return Span("full"), _SPARSE_LATENT_BYTES[dtype.name]
-            case Indexer(ratio=1), _:  # always fp8, with float32 scales
-                return Span("full"), part.head_dim + 4 * ceil_div(part.head_dim, 128)
-            case Recurrent(), _ if part.mixer != "kda" and (part.groups <= 1 or part.groups % tp == 0):
-                cached = 3 if part.mixer in ("mamba2", "delta_net") else 2
-                state = part.state_values(tp) * (4 if model.family in _FLOAT32_STATES else 2)
-                window = 2 * part.conv_channels(tp) * max(part.conv_kernel - 1, 0)
-                return Span("state", cached if self.release.caches_states else 1), state + window
-        raise self.refuse(f"the {part.kind.replace('_', '-')} layers at {dtype.name} and tp {tp}")
+    def _stages(self, layout: Layout, pools: list[blocks.Blocks], cap: int) -> list[Stage]:
+        model, stages = self.model, []
+        rotary_table = 2 * (self.max_seq or 0) * max((part.head_dim for part in model.attention), default=64)
+        for layers, pool in zip(split_layers(model, layout.pp), pools, strict=True):
+            profile = self._profile(layout, layers, cap)
+            needed = overhead.overhead_bytes(profile) + rotary_table
+            reserved, margin = self._reserved_bytes(layout, profile), overhead.margin_bytes(profile)
+            stages.append(self.stage(layout, layers, pool, overhead=needed, reserved=reserved, margin=margin))
+        return stages
 
-    def _group(self, model: Model, held: list[tuple[int, Span, int]]) -> list[Group]:
-        base = self.release.block_size
-        rows = [size for _, span, size in held if span.kind != "state"]
-        states = [size for _, span, size in held if span.kind == "state"]
-        if len({span for _, span, _ in held}) == 1 and not states:
-            return [Group(held[0][1], base, [(layer, base * size) for layer, _, size in held])]
-        if not rows or any(isinstance(part, Latent | Indexer) for part in model.parts):
-            raise self.refuse("this mix of layers")
-        # Pages take the largest one's size, which must hold a state. One that divides it gets more tokens.
-        base *= ceil_div(max(states, default=1), base * max(rows))
-        page = base * max(rows)
-        buckets: dict[tuple[Span, int], list[int]] = {}
-        for layer, span, size in held:
-            stretches = span.kind != "state" and page % (base * size) == 0
-            buckets.setdefault((span, page // size if stretches else base), []).append(layer)
-        smallest, largest = (pick(map(len, buckets.values())) for pick in (min, max))
-        members = largest if largest < smallest * self.release.group_threshold else smallest
-        groups = []
-        for (span, block_size), layers in buckets.items():
-            count = ceil_div(len(layers), members)
-            groups += [Group(span, block_size, [(i, page) for i in layers[n::count]]) for n in range(count)]
-        return groups
-
-    def as_stored(self, model: Model) -> Model:
-        return replace(model, weights=model.weights and in_16_bits(model.weights))
-
-    def _activation_bytes(self, model: Model, *, last: bool) -> float:
-        logits = self.release.sampler_bytes * self.max_sequences * (model.vocab_size or ASSUMED_VOCAB_SIZE)
-        experts = 0.3 * GIB if model.weights and model.weights.experts else 0
-        return (
-            max(
-                0.8 * GIB, 0.115 * GIB + last * logits + 2 * self.batched_tokens * (model.hidden_size or 4096)
-            )
-            + experts
+    def _profile(self, layout: Layout, layers: range, cap: int) -> overhead.Profile:
+        model, weights, width = self.model, self.model.weights, self.model.hidden_size or ASSUMED_WIDTH
+        experts = weights.active_experts if weights else 0
+        return overhead.Profile(
+            layers=len(layers),
+            width=width,
+            vocab_size=model.vocab_size or ASSUMED_VOCAB_SIZE,
+            mlp_width=(weights and weights.mlp_width) or (0 if experts else 4 * width),
+            active_experts=experts,
+            has_tower=self._has_tower and layers.start == 0,
+            is_sparse=any(isinstance(part, Indexer) for part in model.parts),
+            tp=layout.tp,
+            dp=layout.dp,
+            batched_tokens=self.batched_tokens,
+            sequences=cap,
+            sampler_bytes=self.release.sampler_bytes if layers.stop == len(model.layers) else 0,
+            eager=self.deployment.eager,
+            charges_graphs=self.release.charges_graphs,
+            extensible=self.release.extensible,
+            has_fast_links=has_fast_links(self.gpu),
+            shared_memory=self.gpu.shared_memory,
         )
 
-    def overhead_bytes(self, model: Model, layout: Layout, *, last: bool) -> int:
-        """Fitted to the start-up logs of 0.19 on H100s."""
-        rotary_table = 2 * (model.max_seq or 0) * max((part.head_dim for part in model.attention), default=64)
-        outside_torch = 2.08 if layout.tp > 1 else 0.25
-        graphs = 1.0 if self.release.charges_graphs else 0
-        return round(self._activation_bytes(model, last=last) + rotary_table + (outside_torch + graphs) * GIB)
-
-    def reserved_bytes(self, model: Model, layout: Layout) -> int:
+    def _reserved_bytes(self, layout: Layout, profile: overhead.Profile) -> float:
         unused = self.gpu.memory_bytes * (1 - self._utilization)
         if not self.release.extensible:
-            return round(unused)
-        start_up = (1.8 if layout.tp > 1 else 0.5) * GIB  # the CUDA context and NCCL
-        margin = max(GIB, 0.75 * self._activation_bytes(model, last=True))
-        return round(max(unused, start_up + margin))
+            return unused
+        start_up = CONTEXT_BYTES + (NCCL_BYTES if layout.gpus > 1 else 0)
+        return max(unused, start_up + max(GIB, 0.75 * overhead.peak_bytes(profile)))
+
+    # What the user reads and types
+
+    def assumptions(self, replica: Replica) -> list[str]:
+        limits = f"{self.batched_tokens:,} tokens a step and {replica.max_sequences:,} sequences"
+        notes = [f"vLLM may use {self._utilization:.0%} of each {self.gpu.name}, for {limits}."]
+        if not self.model.vocab_size:
+            notes.append(f"The vocabulary is taken as {ASSUMED_VOCAB_SIZE:,} tokens.")
+        return notes + super().assumptions(replica)
+
+    @property
+    def how_to_settle(self) -> str:
+        return f'pass the size in its log line "{self.release.budget_line}" as --kv-budget'
+
+    def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
+        if row.concurrency < 1 or row.max_batch_limit == "model":
+            return []
+        return [("vLLM will log", f"about {row.kv_tokens:,} tokens, concurrency {row.concurrency:.2f}x")]
+
+    def remedies(self, row: Fit) -> Iterator[Remedy]:
+        yield from super().remedies(row)
+        if self.batched_tokens > 2048:
+            yield (
+                "smaller prefill steps",
+                [{"batched_tokens": 2048, "max_sequences": min(self._default_cap, 256)}],
+            )
 
     def launcher(self, replica: Replica) -> Launcher:
-        launch = self.deployment
-        source, stored, asked = (
-            launch.model.source or "",
-            launch.model.weights,
-            launch.weights if isinstance(launch.weights, str) else None,
-        )
-        repo = Repo.parse(source) if source.startswith(SITE) else None
-        is_loadable = source and not re.search(r"://|\.json$|^-", source)
-        # vLLM quantises a 16-bit checkpoint to fp8 as it loads. Any other type needs another checkpoint.
-        is_quantised = stored and stored.stored_bytes and stored.stored_bytes < 1.9 * stored.parameters
-        converts = asked in ("bf16", "fp16", "fp8") and not is_quantised
-        is_same_checkpoint = converts or not launch.weights or not (stored or asked)
-        location = (
-            "MODEL" if not is_same_checkpoint else repo.id if repo else source if is_loadable else "MODEL"
-        )
+        start = f"vllm serve {shlex.quote(self.checkpoint.location)} --max-model-len"
+        rest = spell({**self._layout_flags(replica.layout), **self._flags(replica)})
+
+        def line(seq: int, batch: int) -> str:
+            if yarn := self.yarn(seq):
+                overrides = json.dumps(self.rope_overrides(yarn, self.release.rope_key))
+                return f"{start} {seq}{rest}{spell({'--hf-overrides': overrides})}"
+            return f"{start} {seq}{rest}"
+
+        return line
+
+    def _layout_flags(self, layout: Layout) -> Flags:
         flags = {
-            "--revision": repo and is_same_checkpoint and repo.revision,
-            "--tensor-parallel-size": replica.layout.tp > 1 and replica.layout.tp,
-            "--pipeline-parallel-size": replica.layout.pp > 1 and replica.layout.pp,
-            "--kv-cache-dtype": _CACHE_FLAGS[self.dtype.name],
-            "--quantization": converts and asked == "fp8" and "fp8",
-            "--gpu-memory-utilization": self.deployment.utilization,
-            "--max-num-batched-tokens": self.deployment.batched_tokens,
-            "--kv-cache-memory-bytes": launch.kv_budget,
+            "--tensor-parallel-size": layout.tp > 1 and layout.tp,
+            "--data-parallel-size": layout.dp > 1 and layout.dp,
+            "--pipeline-parallel-size": layout.pp > 1 and layout.pp,
+            "--enable-expert-parallel": layout.ep,
         }
-        rest = "".join(f" {flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value)
-        start = f"vllm serve {shlex.quote(location)} --max-model-len"
-        if any(isinstance(part, Recurrent) for part in launch.model.parts):
-            # vLLM will not start if its cap on sequences is above the blocks that can hold a state.
-            return lambda seq, batch: f"{start} {seq}{rest} --max-num-seqs {replica.holds(seq)}"
-        cap = f" --max-num-seqs {self.deployment.max_sequences}" if self.deployment.max_sequences else ""
-        return lambda seq, batch: f"{start} {seq}{rest}{cap}"
+        if (nodes := self.nodes(layout)) == 1:
+            return flags
+        return {**flags, "--nnodes": nodes, "--node-rank": "0", "--master-addr": HEAD_ADDRESS}
+
+    def _flags(self, replica: Replica) -> Flags:
+        asked, checkpoint = self.deployment, self.checkpoint
+        budget = asked.kv_budget if self.release.takes_budget else None
+        utilization = self._utilization if asked.utilization or self.gpu.shared_memory else None
+        drafting = {"method": "mtp", "num_speculative_tokens": asked.mtp}
+        return {
+            "--revision": checkpoint.revision,
+            "--trust-remote-code": self.model.remote_code,
+            "--kv-cache-dtype": self._cache_flag(),
+            "--quantization": checkpoint.quantizes and self.release.fp8_method,
+            "--gpu-memory-utilization": None if budget and utilization == 1 else utilization,
+            "--kv-cache-memory-bytes": budget,
+            "--max-num-batched-tokens": asked.batched_tokens,
+            "--max-num-seqs": (asked.max_sequences or replica.max_sequences < self._default_cap)
+            and replica.max_sequences,
+            "--enforce-eager": asked.eager,
+            **self._text_only_flags(),
+            "--speculative-config": asked.mtp and json.dumps(drafting),
+        }
+
+    def _cache_flag(self) -> str | None:
+        flag = CACHE_FLAGS[self.dtype.name]
+        if flag == "nvfp4" and self.has_latents(sparse=True):
+            return "nvfp4_ds_mla"
+        if flag is None and self.default_dtype().name == "fp8":  # which `auto` would take
+            return "bfloat16"
+        return flag
+
+    def _text_only_flags(self) -> Flags:
+        if not self.deployment.text_only:
+            return {}
+        if self.number >= FEATURES["text_only"]:
+            return {"--language-model-only": True}
+        return {"--limit-mm-per-prompt": json.dumps({"image": 0, "video": 0, "audio": 0})}
+
+    def launch_notes(self, replica: Replica, seq: int) -> list[str]:
+        return self.node_notes(replica, " and --headless") + super().launch_notes(replica, seq)

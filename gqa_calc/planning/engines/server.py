@@ -1,0 +1,261 @@
+"""What vLLM and SGLang share: versions, the checkpoint that a line names, YaRN, and what a GPU cannot run."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+from gqa_calc.dtypes import CacheType, parse_cache_type
+from gqa_calc.errors import InputError, either, quoted
+from gqa_calc.layers import Latent
+from gqa_calc.model import Model
+from gqa_calc.planning.deployment import Deployment
+from gqa_calc.planning.engines.base import Engine, Remedy
+from gqa_calc.planning.placement import Layout, Replica, parts_of
+from gqa_calc.planning.record import Fit
+from gqa_calc.planning.weights import WEIGHT_BITS, in_16_bits
+from gqa_calc.sources.hub import SITE, Repo
+from gqa_calc.weights import Role
+
+Version = tuple[int, ...]
+Flags = Mapping[str, object]  # True stands alone; None, False and 0 are left out
+
+HEAD_ADDRESS = "HEAD_IP"
+SHARED_UTILIZATION = 0.8  # where the operating system needs its part of the same memory
+FP8_BLOCK = 128
+
+# The length that each family was trained at, where its makers document YaRN for up to 4 times that
+_YARN_LENGTHS = {
+    **dict.fromkeys(("qwen2", "qwen3", "qwen3_moe"), 32_768),
+    **dict.fromkeys(("qwen3_next", "qwen3_5_text", "qwen3_5_moe_text"), 262_144),
+}
+_YARN_FACTOR = 4
+
+
+class Yarn(NamedTuple):
+    rope_type: str
+    factor: float
+    original_max_position_embeddings: int
+
+
+class Checkpoint(NamedTuple):
+    """What a launch line loads."""
+
+    location: str = "MODEL"  # where the user must supply one
+    revision: str | None = None
+    quantizes: bool = False  # a 16-bit checkpoint becomes fp8 as it loads
+
+
+def spell(flags: Flags) -> str:
+    words = [
+        flag if value is True else f"{flag} {shlex.quote(str(value))}"
+        for flag, value in flags.items()
+        if value
+    ]
+    return "".join(f" {word}" for word in words)
+
+
+def dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+class Server(Engine):
+    takes = ("dp", "ep", "batched_tokens", "max_sequences", "mtp", "eager", "text_only")
+    versions: ClassVar[tuple[Version, Version]]  # the oldest and the newest that are known
+
+    def __init__(self, deployment: Deployment) -> None:
+        self.number = self._parse_version(deployment.engine.version if deployment.engine else None)
+        super().__init__(deployment)
+        if self.gpu.vendor in ("apple", "intel", "cpu"):
+            raise InputError(
+                f"gqa-calc has no rules for {self.title} on {self.gpu.name}; try --engine llama.cpp."
+            )
+        if len({gpu.vendor for gpu in self.machine.gpus}) > 1:
+            raise InputError(f"{self.title} cannot mix GPUs of several makers; try --engine llama.cpp.")
+        self.checkpoint = self._checkpoint()
+
+    def _parse_version(self, text: str | None) -> Version:
+        """A version without its patch number means that series' last release."""
+        oldest, newest = self.versions
+        pattern = r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3})(?:\.?(?:post|rc|dev)?\d{1,4})*)?"
+        match = re.fullmatch(pattern, dotted(newest) if text is None else text)
+        number = tuple(map(int, match.groups("999"))) if match else ()
+        if number < oldest or number[:2] > newest:
+            raise InputError(
+                f"gqa-calc knows {self.title} {dotted(oldest)} to {dotted(newest)}, not {quoted(text)};"
+                " name one of those."
+            )
+        return number
+
+    @property
+    def name(self) -> str:
+        return f"{self.title.lower()}@{self.version or dotted(self.versions[1])}"
+
+    @property
+    def caches_prefixes(self) -> bool:
+        return True
+
+    @property
+    def capability(self) -> float | None:
+        """The oldest GPU's; None where it is not known, or the GPU is not NVIDIA's."""
+        return min(
+            (gpu.compute_capability for gpu in self.machine.gpus if gpu.compute_capability), default=None
+        )
+
+    def needs_capability(self, least: float, what: str, fix: str = "choose a newer GPU") -> None:
+        if self.capability and self.capability < least:
+            raise InputError(
+                f"{self.name} needs compute capability {least} for {what}, and {self.machine.name} has"
+                f" {self.capability}; {fix}."
+            )
+
+    def needs_version(self, least: Version, what: str) -> None:
+        if self.number < least:
+            raise InputError(
+                f"{self.title} has {what} from {dotted(least)}, and not in {self.name}; name a later one."
+            )
+
+    def check_cache_type(self, known: tuple[str, ...]) -> None:
+        if self.dtype.name not in known:
+            raise InputError(
+                f"gqa-calc knows no {self.dtype.name} cache for {self.model.name} in {self.name}; set"
+                f" --kv-dtype to {either(known)}."
+            )
+
+    def default_dtype(self) -> CacheType:
+        """The checkpoint may ask for an fp8 cache."""
+        return parse_cache_type(self.deployment.model.kv_dtype or "bf16")
+
+    def loads(self, weight_type: str) -> bool:
+        return weight_type != "fp32" and weight_type in WEIGHT_BITS
+
+    def as_stored(self, model: Model) -> Model:
+        return replace(model, weights=model.weights and in_16_bits(model.weights))
+
+    def has_latents(self, *, sparse: bool = False) -> bool:
+        return any(
+            isinstance(part, Latent) and (part.top_k or not sparse) for part in self.deployment.model.parts
+        )
+
+    def check_slices(self, layout: Layout, *, of_experts: bool) -> None:
+        """A published fp8 checkpoint has a scale for each block of weights, and a GPU takes whole blocks."""
+        weights, stored = self.model.weights, self.deployment.model.weights
+        if layout.ep and weights and not weights.experts:
+            raise InputError(f"{self.model.name} has no experts to deal out; leave out --ep.")
+        if layout.ep and weights and layout.tp * layout.dp > weights.experts:
+            raise InputError(
+                f"{self.model.name} has {weights.experts} experts; give --ep at most as many GPUs."
+            )
+        if not (weights and stored and weights.quantization == stored.quantization == "fp8"):
+            return
+        if (weights.mlp_width or 0) % FP8_BLOCK == 0 and (weights.mlp_width or 0) % (layout.tp * FP8_BLOCK):
+            raise InputError(
+                f"--tp {layout.tp} would cut the fp8 blocks of {self.model.name}'s MLP, which {self.name}"
+                " refuses; lower it, and add --dp or --pp."
+            )
+        if of_experts and not layout.ep and (weights.expert_width or 0) % (layout.tp * layout.dp * FP8_BLOCK):
+            raise InputError(
+                f"{layout.tp * layout.dp} GPUs would cut the fp8 blocks of {self.model.name}'s experts, which"
+                f" {self.name} refuses; add --ep."
+            )
+
+    # Context past the config's maximum
+
+    @property
+    def _yarn_length(self) -> int | None:
+        length, model = _YARN_LENGTHS.get(self.model.family or ""), self.model
+        if length and not model.rope_scaling and length <= (model.max_seq or 0) < _YARN_FACTOR * length:
+            return length
+        return None
+
+    @property
+    def max_seq(self) -> int | None:
+        return _YARN_FACTOR * self._yarn_length if self._yarn_length else self.model.max_seq
+
+    def yarn(self, seq: int) -> Yarn | None:
+        """The least whole factor that reaches this length, if the config's own maximum does not."""
+        if not (length := self._yarn_length) or seq <= (self.model.max_seq or seq):
+            return None
+        return Yarn("yarn", float(-(-seq // length)), length)
+
+    def rope_overrides(self, yarn: Yarn, key: str) -> dict[str, Any]:
+        """A wrapper's rope settings are replaced whole, so its multimodal ones are restated."""
+        if self.model.family not in ("qwen3_5_text", "qwen3_5_moe_text"):
+            return {key: yarn._asdict()}
+        own = {"mrope_interleaved": True, "mrope_section": [11, 11, 10], "rope_theta": 10_000_000}
+        return {"text_config": {key: {**own, "partial_rotary_factor": 0.25, **yarn._asdict()}}}
+
+    # The launch line
+
+    def _checkpoint(self) -> Checkpoint:
+        """The model's own, if it gives the weights asked for."""
+        source, stored, asked = (
+            self.model.source or "",
+            self.deployment.model.weights,
+            self.deployment.weights,
+        )
+        is_16_bit = not stored or stored.stored_bytes >= 1.9 * stored.parameters
+        if isinstance(asked, str):
+            is_its_own = (
+                asked in ("bf16", "fp16", "fp8") if is_16_bit else stored and asked == stored.quantization
+            )
+        else:
+            is_its_own = asked is None or stored is None
+        if not is_its_own or not source or self.is_gguf:
+            return Checkpoint()
+        quantizes = is_16_bit and asked == "fp8"
+        if source.startswith(SITE) and (repo := Repo.parse(source)):
+            return Checkpoint(repo.id, repo.revision, quantizes)
+        is_folder = not re.search(r"://|\.json$|^-", source)
+        return Checkpoint(source if is_folder else "MODEL", None, quantizes)
+
+    @property
+    def is_gguf(self) -> bool:
+        from gqa_calc.sources import origin
+
+        return bool(origin(self.deployment.model).llama_cpp)
+
+    def assumptions(self, replica: Replica) -> list[str]:
+        if self.deployment.kv_dtype or self.dtype.name == "bf16":
+            return []
+        return [f"No --kv-dtype: {self.title} gives {self.model.name} an {self.dtype.name} cache."]
+
+    def remedies(self, row: Fit) -> Iterator[Remedy]:
+        yield from super().remedies(row)
+        if self.model.weights and Role.TOWER in self.model.weights.outside:
+            yield "no vision or audio", [{"text_only": True}]
+
+    def held_weights(self, layout: Layout, layers: range) -> Counter[Role] | None:
+        """Quantized latent attention also keeps its up-projections in 16 bits, to decode with."""
+        held, weights = super().held_weights(layout, layers), self.model.weights
+        if (
+            held
+            and weights
+            and weights.quantization == "fp8"
+            and not isinstance(self.deployment.weights, int)
+        ):
+            for part, count in parts_of(self.model, layers).items():
+                if isinstance(part, Latent) and part.rope_dim:
+                    held[Role.ATTENTION] += (
+                        count * 2 * part.latent_dim * part.query_heads * 2 * 128 // layout.tp
+                    )
+        return held
+
+    def node_notes(self, replica: Replica, also: str = "") -> list[str]:
+        if (nodes := self.nodes(replica.layout)) == 1:
+            return []
+        ranks = "1" if nodes == 2 else f"1 to {nodes - 1}"
+        return [
+            f"{HEAD_ADDRESS} is this node's address. Run it on the other nodes too,"
+            f" with --node-rank {ranks}{also}."
+        ]
+
+    def launch_notes(self, replica: Replica, seq: int) -> list[str]:
+        notes = []
+        if self.yarn(seq):
+            notes.append(f"YaRN takes it past {self.model.max_seq:,} tokens, at some cost to short prompts.")
+        if self.model.remote_code:
+            notes.append("--trust-remote-code runs the repository's own code; read that code first.")
+        return notes
