@@ -43,6 +43,7 @@ class HubMock:
         self.repos, self.latency, self.page_size = repos, latency, page_size
         self.serves_ranges = True
         self.pages_for = None  # a pattern of the paths that get a sign-in page
+        self.listing_body = None  # bytes to give in place of every listing
         self.requests, self.bytes_sent, self.tokens_at_cdn = [], 0, 0
 
     def __enter__(self):
@@ -143,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
         end, headers = start + hub.page_size, {"Content-Type": "application/json"}
         if end < len(entries):
             headers["Link"] = f'<{hub.url}{url.path}?recursive=true&cursor={end}>; rel="next"'
-        self.answer(200, json.dumps(entries[start:end]).encode(), headers)
+        self.answer(200, hub.listing_body or json.dumps(entries[start:end]).encode(), headers)
 
     def file(self, blob, commit):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{blob.oid}"'}

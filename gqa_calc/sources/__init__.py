@@ -8,7 +8,7 @@ from pathlib import Path
 from gqa_calc.errors import InputError, either
 from gqa_calc.model import Model
 from gqa_calc.sources import gguf_files, ollama, presets
-from gqa_calc.sources.files import HubError, read_json, read_yaml, reading
+from gqa_calc.sources.files import HubError, read_yaml, reading
 from gqa_calc.sources.hub import SITE, NoSuchFileError, Repo, UnreachableError
 from gqa_calc.sources.location import Folder, Location
 from gqa_calc.sources.names import CONFIGS, WEIGHT_SUFFIXES, Origin, Source, kind_of, location_of, origin
@@ -140,12 +140,12 @@ def _picked(location: Location) -> str:
         raise InputError(
             f"{location.path} has no config.json and not just one GGUF model; name the file that you mean."
         )
-    tag = location.tag if isinstance(location, Repo) else None
+    name, tag = (location.id, location.tag) if isinstance(location, Repo) else (location, None)
     if file := gguf_files.pick(found, tag):
         return file
     labels = list(dict.fromkeys(filter(None, map(gguf_files.label, found))))
     fix = f"try {either(labels)}" if labels else "give a GGUF repository, or a link to one of its files"
-    raise InputError(f"{_name(location)} has no GGUF model with the tag {tag}; {fix}.")
+    raise InputError(f"{name} has no GGUF model with the tag {tag}; {fix}.")
 
 
 def _from_usual_gguf(location: Location, assume_plain: bool) -> Model:
@@ -160,10 +160,11 @@ def _from_usual_gguf(location: Location, assume_plain: bool) -> Model:
 
 def _from_config_or_gguf(location: Location, assume_plain: bool, exact_weights: bool) -> Model:
     """A config that is absent, or has no sizes, gives way to a GGUF file beside it."""
+    from gqa_calc.sources.checkpoint_reader import read_checkpoint
     from gqa_calc.sources.config import NoSizes
 
     try:
-        return _from_config(location, assume_plain, exact_weights)
+        return read_checkpoint(location, assume_plain, exact_weights)
     except (NoSuchFileError, UnreachableError, NoSizes):
         has_gguf = False
         with suppress(HubError):
@@ -171,58 +172,6 @@ def _from_config_or_gguf(location: Location, assume_plain: bool, exact_weights: 
         if not has_gguf:
             raise
     return _from_usual_gguf(location, assume_plain)
-
-
-def _name(location: Location) -> str:
-    if isinstance(location, Repo):
-        return location.id
-    if isinstance(location, Folder) and location.file in (None, *CONFIGS):
-        return location.path.resolve().name
-    return Path(location.file or "").stem
-
-
-def _config_file(location: Location) -> tuple[Location, str]:
-    """A repository's comes from the hub's cache, which is a folder too."""
-    names = [location.file] if location.file else CONFIGS
-    if isinstance(location, Repo):
-        for name in names:
-            with suppress(NoSuchFileError):
-                return Folder(location.config(name).parent), name
-    elif found := location.file or next((name for name in names if name in location.files), None):
-        return location, found
-    place = location.path if isinstance(location, Folder) else _name(location)
-    raise NoSuchFileError(f"{place} has no config.json and no GGUF model; give the model's own, or its file.")
-
-
-def _from_config(location: Location, assume_plain: bool, exact_weights: bool) -> Model:
-    from gqa_calc.sources.config import experts_of, from_config, text_keys
-    from gqa_calc.sources.safetensors_header import read_tensors
-    from gqa_calc.sources.tensor_roles import weights_of
-
-    folder, file = _config_file(location)
-    is_checkpoint = file in CONFIGS
-    if isinstance(location, Repo):
-        source, label = location.url, location.id
-    else:
-        label = location.source(file)
-        source = str(Path(label).parent) if is_checkpoint else label
-    with reading(label), folder.open(file) as stream:
-        values = read_json(stream)
-    if is_checkpoint and "hf_quant_config.json" in folder.files:  # where ModelOpt states it
-        stated = folder.read("hf_quant_config.json", read_json).get("quantization")
-        values.setdefault("quantization_config", stated)
-    with reading(label):
-        model = replace(from_config(values, _name(location), assume_plain=assume_plain), source=source)
-    if not exact_weights or not is_checkpoint:
-        return model
-    try:
-        tensors = list(read_tensors(location))
-    except HubError:
-        return _noted(
-            model, "The hub did not give the weights' headers, so they are counted from the config."
-        )
-    weights = weights_of(tensors, model, experts_of(text_keys(values)))
-    return replace(model, weights=weights) if weights else model
 
 
 def locate(source: Source) -> Path | Repo:

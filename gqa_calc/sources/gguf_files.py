@@ -5,17 +5,18 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 MAX_SPLITS = 1000
-_SPLIT = re.compile(r"(.+)-(\d{5})-of-(\d{5})\.gguf")
-_SIDECAR = re.compile(r"imatrix|mmproj|mtp-|dflash-|eagle3-|dspark-")
-_LABEL = re.compile(
-    r"(?<![a-z0-9])(?:UD-)?(?:[IT]?Q\d(?:_[a-z0-9]{1,3})*|B?FP?(?:16|32)|(?:MX|NV)FP4(?:_MOE)?)(?![a-z0-9])",
-    re.IGNORECASE,
+_SPLIT = r"(.+)-(\d{5})-of-(\d{5})\.gguf"
+_SIDECAR = r"imatrix|mmproj|mtp-|dflash-|eagle3-|dspark-"
+_LABEL = (
+    r"(?i)(?<![a-z0-9])"
+    r"(?:UD-)?(?:[IT]?Q\d(?:_[a-z0-9]{1,3})*|B?FP?(?:16|32)|(?:MX|NV)FP4(?:_MOE)?)"
+    r"(?![a-z0-9])"
 )
 
 
 def splits(name: str) -> list[str]:
     """All the files of the model that this one is, or is a part of."""
-    split = _SPLIT.fullmatch(name)
+    split = re.fullmatch(_SPLIT, name)
     if not split or not 0 < int(split[3]) <= MAX_SPLITS:
         return [name]
     return [f"{split[1]}-{number:05}-of-{split[3]}.gguf" for number in range(1, int(split[3]) + 1)]
@@ -26,12 +27,12 @@ def models(files: Iterable[str]) -> list[str]:
     return [
         name
         for name in files
-        if name.endswith(".gguf") and not _SIDECAR.search(PurePosixPath(name).name) and _is_first(name)
+        if name.endswith(".gguf") and not re.search(_SIDECAR, PurePosixPath(name).name) and _is_first(name)
     ]
 
 
 def _is_first(name: str) -> bool:
-    split = _SPLIT.fullmatch(name)
+    split = re.fullmatch(_SPLIT, name)
     return not split or int(split[2]) == 1
 
 
@@ -47,15 +48,15 @@ def pick(files: Iterable[str], tag: str | None = None) -> str | None:
 
 def label(name: str) -> str | None:
     """The quantisation in a file's path, as it is spelled there."""
-    labels: list[str] = _LABEL.findall(name)
+    labels: list[str] = re.findall(_LABEL, name)
     return labels[-1] if labels else None
 
 
 def model_name(name: str) -> str:
     """What the quantisations of one model have in common."""
     file = PurePosixPath(name).name
-    stem = split[1] if (split := _SPLIT.fullmatch(file)) else file.removesuffix(".gguf")
-    return re.sub(r"[-._]+", "-", _LABEL.sub("", stem)).strip("-").lower()
+    stem = split[1] if (split := re.fullmatch(_SPLIT, file)) else file.removesuffix(".gguf")
+    return re.sub(r"[-._]+", "-", re.sub(_LABEL, "", stem)).strip("-").lower()
 
 
 def bits(name: str) -> int:

@@ -19,8 +19,8 @@ SITE = "https://huggingface.co/"
 _CONNECTIONS = 16
 _ID = r"(?P<id>[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*)"
 _PINNED_AND_TAG = r"(?:@(?P<pinned>[\w./-]+))?(?::(?P<tag>[\w.-]+))?"
-_NAME = re.compile(_ID + _PINNED_AND_TAG)
-_URL = re.compile(
+_NAME = _ID + _PINNED_AND_TAG
+_URL = (
     rf"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/{_ID}(?:{_PINNED_AND_TAG}"
     r"|/(?:tree|blob|resolve|raw|commit)/(?P<revision>refs/pr/\d+|[^/?#]+)(?:/(?P<file>[^?#]*))?)/?"
     r"(?:\?show_file_info=(?P<shown>[^&#]+\.gguf))?(?:[?&#].*)?"
@@ -45,15 +45,17 @@ class Repo(Location):
     @classmethod
     def parse(cls, text: str) -> Self | None:
         """Read `owner/name[@revision][:QUANT]` or a page's URL; None for anything else."""
-        if url := _URL.fullmatch(text):
+        if url := re.fullmatch(_URL, text):
             file = unquote(url["file"] or url["shown"] or "")
+            revision = url["pinned"] or (url["revision"] and unquote(url["revision"]))
+            if file and gguf_files.label(file) == file.rstrip("/"):  # a folder of one quantisation's splits
+                return cls(url["id"], revision, None, file.rstrip("/"))
             if file not in ("", "config.json") and not file.endswith(".gguf"):
                 raise InputError(
                     f"{text} points at a file or folder; give the model's own page, or a GGUF file's."
                 )
-            revision = url["pinned"] or (url["revision"] and unquote(url["revision"]))
             return cls(url["id"], revision, file or None, url["tag"])
-        plain = _NAME.fullmatch(text)
+        plain = re.fullmatch(_NAME, text)
         if not plain or plain["id"].lower().endswith((".json", ".yaml", ".yml", ".gguf", ".safetensors")):
             return None
         return cls(plain["id"], plain["pinned"], None, plain["tag"])

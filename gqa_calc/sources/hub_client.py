@@ -39,7 +39,7 @@ def list_files(repo: str, revision: str | None) -> dict[str, Any]:
         try:
             entries = [entry for entry in page.json() if entry["type"] == "file"]
             files |= {str(entry["path"]): (int(entry["size"]), str(entry["oid"])) for entry in entries}
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise NotTheHubError from None
         if "next" not in page.links:
             return files

@@ -20,13 +20,11 @@ MODEL, PROJECTOR = "model.gguf", "mmproj.gguf"
 _FILES = {"model": MODEL, "projector": PROJECTOR, "params": "params.json", "draft": "draft"}  # by media type
 _SERVICE_STORE = "/usr/share/ollama/.ollama/models"
 _WORD = r"\w[\w.-]{0,79}"
-_NAME = re.compile(
+_NAME = (
     rf"(?:{SCHEME}|https://ollama\.com/)?(?:(?:(?P<host>{_WORD})/)?(?P<owner>{_WORD})/)?"
     rf"(?P<model>{_WORD})(?::(?P<tag>{_WORD}))?"
 )
-_TAG = re.compile(
-    r"(?P<size>.+?)(?:-(?:instruct|it|chat|text|base))?(?:-(?P<type>i?q\d\w*|qat|fp16|bf16))?", re.IGNORECASE
-)
+_TAG = r"(?P<size>.+?)(?:-(?:instruct|it|chat|text|base))?(?:-(?P<type>i?q\d\w*|qat|fp16|bf16))?"
 
 # The library's models are Q4_K_M, but for these. None keeps the checkpoint's own types.
 _USUAL_TYPES: dict[str, str | None] = {
@@ -48,7 +46,7 @@ class OllamaName(Location):
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        if not (name := _NAME.fullmatch(text)):
+        if not (name := re.fullmatch(_NAME, text)):
             return None
         host, owner = name["host"] or "registry.ollama.ai", name["owner"] or "library"
         return cls(host, owner, name["model"], name["tag"] or "latest")
@@ -112,7 +110,7 @@ class OllamaName(Location):
         """For a model of the library that has not been pulled."""
         from gqa_calc.sources.gguf_types import quantized
 
-        tag = _TAG.fullmatch(self.tag.lower())
+        tag = re.fullmatch(_TAG, self.tag.lower())
         found = self._preset(tag["size"]) if tag and "/" not in str(self) else None
         if not tag or not found:
             hint = did_you_mean(f"{self.model}-{self.tag}", presets.paths("models"))

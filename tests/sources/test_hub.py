@@ -40,6 +40,7 @@ SHARDED = config(2) | {
             Repo("owner/name", "main", "a/b c.gguf"),
         ),
         ("hf.co/owner/name?show_file_info=a%2Fb.gguf&x=1", Repo("owner/name", None, "a/b.gguf")),
+        ("hf.co/owner/name/tree/main/UD-Q2_K_XL", Repo("owner/name", "main", tag="UD-Q2_K_XL")),
         ("models/config.json", None),
         ("./owner/name", None),
     ],

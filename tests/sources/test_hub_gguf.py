@@ -1,8 +1,12 @@
+import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gqa_calc import InputError, load_model
 from gqa_calc.sources import Origin, gguf_files, origin, quantizations
@@ -160,3 +164,18 @@ def test_the_origin_names_the_very_file(hub, files, tmp_path):
     assert origin(load_model(f"{REPO}@v1:Q2_K")).llama_cpp == ("-mu", pinned)
     assert origin(load_model(write_gguf(Path("m.gguf")))).llama_cpp == ("-m", str(tmp_path / "m.gguf"))
     assert origin(load_model("llama3-8b")) == Origin()
+
+
+_ODD = st.sampled_from([None, -1, 0, 10**30, float("inf"), "x", "../M-Q8_0.gguf", [], {}])
+
+
+@given(st.sampled_from(["type", "path", "size", "oid"]), _ODD, st.booleans())
+def test_a_corrupt_listing_is_read_or_refused(hub, blobs, key, value, is_whole):
+    blob = blobs["M-Q8_0.gguf"]
+    entry = {"type": "file", "path": "M-Q8_0.gguf", "size": blob.size, "oid": "a", key: value}
+    hub.repos[REPO], hub.listing_body = (
+        {"M-Q8_0.gguf": blob},
+        json.dumps(value if is_whole else [entry]).encode(),
+    )
+    with suppress(InputError):
+        assert len(load_model(f"{REPO}:Q8_0").layers) == 8
