@@ -1,26 +1,35 @@
 import gc
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gqa_calc.cli import options as o
 from gqa_calc.cli.report import Destinations
 from gqa_calc.output.console import note
-from gqa_calc.output.export import replacing
-from gqa_calc.output.probe_view import is_disturbed, show_probe
+from gqa_calc.output.files import replacing
+from gqa_calc.output.probe_view import show_probe
 from gqa_calc.output.progress import progress
 from gqa_calc.units import plural
 
+if TYPE_CHECKING:
+    from gqa_calc.probe import Timing
+    from gqa_calc.probe.device import Device
+
 
 def command(
-    model: o.OneModel = None,
+    models: o.Models = None,
     seq: Annotated[o.Many, typer.Option(metavar="N", help="Tokens in each sequence. Default: 4096.")] = None,
     batch: o.Batch = None,
     groups: o.Groups = None,
     kv_dtype: o.KvDtype = None,
     kernel: Annotated[
-        o.Many, typer.Option(metavar="NAME", help="fused, broadcast or torch. Default: the first two.")
+        o.Many,
+        typer.Option(
+            metavar="NAME",
+            help="fused, broadcast or torch. Default: the first two; for several models, fused.",
+        ),
     ] = None,
     device: Annotated[
         o.One, typer.Option(metavar="NAME", help="cpu, cuda or mps. Default: the best one here.")
@@ -38,59 +47,81 @@ def command(
     json: o.Json = False,
     csv: o.Csv = None,
     plot: o.Plot = None,
-) -> None:
-    """Time a real decode step at each g on this machine, and show what limits it. Needs the extra `probe`.
+) -> int:
+    """Time a real decode step at each g and cache type here, and show what limits it. Needs the extra `probe`.
 
     --seq, --batch, --groups, --kv-dtype and --kernel take lists.
 
     Example: gqa-calc probe llama2-70b --seq 4096
 
+    Example: gqa-calc probe llama3.1-8b deepseek-v2-lite --kv-dtype bf16,q8_0,q4_0
+
     Example: gqa-calc probe --layers 28 --heads 24 --head-dim 128 --seq 8k --save this-machine.yaml
     """
-    out = Destinations(json, csv, plot, save, inputs=[model])
-    (loaded,) = o.read_models(model, (layers, heads, head_dim, None), assume_plain=assume_plain)
-    asked = o.given(
-        seq=seq, batch=batch, groups=groups, kv_dtype=kv_dtype, kernel=kernel, device=device, threads=threads
-    )
+    out = Destinations(json, csv, plot, save, inputs=models or [])
+    loaded = o.read_models(models, (layers, heads, head_dim, None), assume_plain=assume_plain)
+    asked = o.given(seq=seq, batch=batch, groups=groups, kv_dtype=kv_dtype, kernel=kernel)
     with progress("Timing") as advance:
-        from gqa_calc.probe import probe
+        from gqa_calc.probe.run import open_device, probe
 
         gc.enable()
-        rows = probe(loaded, **asked, progress=advance)
+        opened = open_device(device or "auto", threads)
+        rows = probe(loaded, **asked, device=opened, progress=advance)
 
-    timed = [row for row in rows if not row.skipped]
-    out.export(rows, len(rows), [loaded.name, rows[0].device_name])
+    out.export(rows, len(rows), [*(model.name for model in loaded), opened.name])
     if out.wants_table:
         show_probe(rows)
-    for text in loaded.notes:
-        note(text)
+    for model in loaded:
+        for text in model.notes:
+            note(f"{model.name}: {text}")
     if not seq:
         note(f"No --seq: timed at {plural(rows[0].seq, 'token')}.")
-    if skipped := [row for row in rows if row.skipped]:
-        note(
-            f"Skipped {plural(len(skipped), 'row')} rather than swap; the first {skipped[0].skipped}.",
-            "yellow",
-        )
-    if noisy := sum(map(is_disturbed, timed)):
-        doubt = f"{plural(noisy, 'row')} and the ceilings are in doubt"
-        note(f"This machine is noisy: {doubt}. Stop other work, and run again.", "yellow")
-    if save:
-        from gqa_calc.planning.hardware import Hardware
+    _note_gaps(rows, opened)
+    written = [_save(rows, opened, save) if save else True, _draw(rows, plot) if plot else True]
+    return 0 if all(written) else 1
 
-        # A profile's rate is for 16 bits, which a GPU multiplies faster than float32.
-        rates = [row.flops_per_s for row in timed if row.device == "cpu" or row.kv_dtype != "fp32"]
-        profile = Hardware(
-            name=timed[0].device_name,
-            memory_bytes=timed[0].device_memory_bytes,
-            bytes_per_s=round(timed[0].read_bytes_per_s or 0),
-            flops_per_s=round(rates[0] or 0) if rates else None,
-            source="measured by gqa-calc probe" + f" --threads {timed[0].threads}" * bool(timed[0].threads),
-        )
-        with replacing(save) as draft:
-            draft.write_text(profile.to_yaml(), encoding="utf-8")
-        note(f"Saved this machine to {save}, for --gpu.")
-    if plot:
-        from gqa_calc.output.plot import plot_probe
 
-        plot_probe(rows, plot)
-        note(f"Drew {plot}.")
+def _note_gaps(rows: list["Timing"], device: "Device") -> None:
+    for reason, count in Counter(row.skipped for row in rows if row.skipped).items():
+        note(f"Skipped {plural(count, 'row')}: {reason}.", "yellow")
+    fewer = (
+        f", or leave it a core with --threads {device.threads - 1}"
+        if device.threads and device.threads > 1
+        else ""
+    )
+    for reason, count in Counter(row.unsettled for row in rows if row.unsettled).items():
+        note(f"No speed-up for {plural(count, 'row')}: {reason}. Stop other work{fewer}.", "yellow")
+
+
+def _save(rows: list["Timing"], device: "Device", path: Path) -> bool:
+    from gqa_calc.planning.hardware import Hardware
+
+    settled = [row for row in rows if row.read_bytes_per_s]
+    if not settled:
+        note(f"Left {path} alone, as the ceilings did not settle.", "yellow")
+        return False
+    # A profile's rate is for 16 bits, which a GPU multiplies faster than float32.
+    rates = [row.flops_per_s for row in settled if row.device == "cpu" or not row.kv_dtype.startswith("fp32")]
+    profile = Hardware(
+        name=device.name,
+        memory_bytes=device.memory_bytes,
+        bytes_per_s=round(settled[0].read_bytes_per_s or 0),
+        flops_per_s=round(rates[0] or 0) if rates else None,
+        source="measured by gqa-calc probe" + (f" --threads {device.threads}" if device.threads else ""),
+        **device.traits(),
+    )
+    with replacing(path) as draft:
+        draft.write_text(profile.to_yaml(), encoding="utf-8")
+    note(f"Saved this machine to {path}, for --gpu or --ram.")
+    return True
+
+
+def _draw(rows: list["Timing"], path: Path) -> bool:
+    from gqa_calc.output.probe_plot import plot_probe
+
+    if any(row.unsettled for row in rows):
+        note(f"Left {path} alone, as the times did not settle.", "yellow")
+        return False
+    plot_probe(rows, path)
+    note(f"Drew {path}.")
+    return True

@@ -1,174 +1,159 @@
 """Honest timing: checked kernels, cold caches, interleaved contenders, and the ceilings in the same run."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gqa_calc.dtypes import DTYPES
-from gqa_calc.probe.device import Device, Kernel, Sampler
+from gqa_calc.probe import reference, settling
+from gqa_calc.probe.case import WARM, Case
+from gqa_calc.probe.device import Device, Kernel, UnsupportedError
+from gqa_calc.probe.formats import Format
+from gqa_calc.probe.settling import Rounds, Sampler
 from gqa_calc.units import MIB
 
-SECONDS = 4.0  # of timing, unless the fewest rounds take longer
-ROUNDS = (5, 40)
-SOFTMAX_FLOPS = 64  # for each score: summing its lanes, the maximum and the exponential
+READ = "read"
+_WRONG = 0.03  # the relative error past which a kernel is not timed
+_PREPARING = 0.2  # its share of the progress
 
 
-class Case(NamedTuple):
-    kernel: str
-    batch: int
-    heads: int
-    groups: int
-    tokens: int
-    dim: int
-    dtype: str
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """K and V together."""
-        return 2, self.batch, self.groups, self.tokens, self.dim
-
-    @property
-    def kv_bytes(self) -> int:
-        return DTYPES[self.dtype].head_bytes(prod(self.shape))
-
-    @property
-    def repeated_bytes(self) -> int:
-        """The copy that `broadcast` writes and reads back. MHA needs none."""
-        return (
-            self.kv_bytes
-            * self.heads
-            // self.groups
-            * (self.kernel == "broadcast" and self.groups < self.heads)
-        )
-
-    @property
-    def as_mha(self) -> "Case":
-        return self._replace(groups=self.heads)
-
-    @property
-    def as_bare_call(self) -> "Case":
-        """One token, which leaves what a call costs whatever the cache."""
-        return self._replace(groups=self.heads, tokens=1)
-
-    @property
-    def flops(self) -> int:
-        return self.batch * self.heads * self.tokens * (4 * self.dim + SOFTMAX_FLOPS)
-
-
-class Samples(NamedTuple):
-    seconds: dict[Case, list[float]]
+class Measured(NamedTuple):
+    rounds: Rounds[Case | Format | str]  # by case; by a multiplier's operands; and READ
     backends: dict[Case, str]
-    bytes_per_s: float
-    flops_per_s: float
+    failures: dict[Case, str]
+    read_bytes: int
+    flops: dict[Format, int]
+
+    def seconds(self, key: Case | Format | str) -> float | None:
+        return self.rounds.series[key].seconds if key in self.rounds.series else None
 
 
 def cold_bytes(device: Device) -> int:
     return max(4 * device.cache_bytes, 384 * MIB)
 
 
-def _runs(case: Case, device: Device) -> str:
-    """`broadcast` runs the device's best kernel on the repeated cache."""
-    return device.kernels[0] if case.kernel == "broadcast" else case.kernel
+def _sizes(cases: Collection[Case], least_bytes: int) -> dict[Format, int]:
+    """The elements that an array of each format needs, to hold any one case's cache."""
+    sizes: dict[Format, int] = {}
+    for case in cases:
+        for stored, _ in case.stored:
+            own = sum(_Pool.rounded(prod(shape), each) for each, shape in case.stored if each is stored)
+            least = _Pool.rounded(least_bytes // stored.element_bytes, stored)
+            sizes[stored] = max(sizes.get(stored, least), own)
+    return sizes
 
 
-def needed_bytes(cases: Sequence[Case], device: Device) -> int:
+def _repeated(cases: Collection[Case]) -> list[Case]:
+    return [case.as_mha for case in cases if case.repeated_bytes]
+
+
+def needed_bytes(cases: Collection[Case], device: Device) -> int:
     """The copies of the cache, broadcast's buffer, and the most that a check or SDPA's math backend takes."""
 
     def passing(case: Case) -> int:
-        reference = 8 * case.tokens * (2 * case.dim + 3 * case.heads // case.groups)
-        return reference + (_runs(case, device) == "torch") * 3 * case.kv_bytes * case.heads // case.groups
+        check = 8 * case.tokens * (2 * (case.dim + case.value_dim) + 3 * case.heads // case.groups)
+        is_sdpa = case.kernel == "torch" or "fused" not in device.kernels
+        return check + (3 * case.kv_bytes * case.heads // case.groups if is_sdpa else 0)
 
+    arrays = [*_sizes(cases, cold_bytes(device)).items(), *_sizes(_repeated(cases), 0).items()]
     queries = sum(16 * case.batch * case.heads * case.dim for case in cases)
-    pool = max(cold_bytes(device), *(case.kv_bytes for case in cases))
-    return pool + max(case.repeated_bytes for case in cases) + max(map(passing, cases)) + queries
-
-
-def reference(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any]) -> NDArray[Any]:
-    """Attention for one group's heads [h/g, d] over its cache [S, d], in the arrays' own precision."""
-    scores = q @ k.T / np.sqrt(q.shape[-1])
-    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return weights @ v / weights.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return sum(size * stored.element_bytes for stored, size in arrays) + max(map(passing, cases)) + queries
 
 
 class _Pool:
-    """Random values, well past the last-level cache. Every step takes the next stretch, so none is warm."""
+    """Random values in each format. Every step takes the next stretch, so a large pool stays cold."""
 
-    def __init__(self, device: Device, size_bytes: int, dtype: str) -> None:
-        self.values, self._next = device.random(size_bytes // DTYPES[dtype].block_bytes, dtype), 0
+    def __init__(self, device: Device, sizes: dict[Format, int]) -> None:
+        self._arrays = {stored: device.random(size, stored) for stored, size in sizes.items()}
+        self._next = dict.fromkeys(sizes, 0)
 
-    def take(self, shape: tuple[int, ...]) -> Any:
-        count = prod(shape)
-        start = self._next if self._next + count <= len(self.values) else 0
-        self._next = -(-(start + count) // 2048) * 2048
-        return self.values[start : start + count].reshape(shape)
+    @staticmethod
+    def rounded(elements: int, stored: Format) -> int:
+        """Up to whole blocks, and whole lines of memory."""
+        unit = stored.row_elements(2048)
+        return -(-elements // unit) * unit
+
+    def take(self, stored: Format, shape: tuple[int, ...]) -> Any:
+        array, count = self._arrays[stored], prod(shape)
+        start = self._next[stored] if self._next[stored] + count <= len(array) else 0
+        self._next[stored] = self.rounded(start + count, stored)
+        return array[start : start + count].reshape(shape)
+
+    def rewind(self) -> None:
+        self._next = dict.fromkeys(self._next, 0)
 
 
-def _broadcasting(kernel: Kernel, case: Case, buffer: Any) -> Kernel:
+def _broadcasting(kernel: Kernel, case: Case, buffers: list[Any]) -> Kernel:
     """Repeat K and V to h heads on each step, and then run MHA."""
-    _, batch, groups, tokens, dim = case.shape
-    repeated = buffer[: 2 * batch * case.heads * tokens * dim].reshape(2, batch, groups, -1, tokens, dim)
+    by_group = [each.reshape(case.batch, case.groups, -1, *each.shape[2:]) for each in buffers]
 
     def run(q: Any, k: Any, v: Any) -> Any:
-        repeated[0], repeated[1] = k[:, :, None], v[:, :, None]
-        return kernel(q, *repeated.reshape(2, batch, case.heads, tokens, dim))
+        by_group[0][:], by_group[1][:] = k[:, :, None], v[:, :, None]
+        return kernel(q, *buffers)
 
     return run
 
 
 def _check(device: Device, case: Case, kernel: Kernel, q: Any, k: Any, v: Any) -> None:
     """The first and the last group, against float64."""
-    out, size = device.to_float64(kernel(q, k, v)), case.heads // case.groups
+    out, size = device.to_numpy(kernel(q, k, v)).astype(np.float64), case.heads // case.groups
     for b, g in {(0, 0), (case.batch - 1, case.groups - 1)}:
         heads = slice(g * size, (g + 1) * size)
-        exact = reference(*map(device.to_float64, (q[b, heads], k[b, g], v[b, g])))
-        if not (error := np.linalg.norm(out[b, heads] - exact) / np.linalg.norm(exact)) < 0.03:
-            raise ArithmeticError(
-                f"the {case.kernel} kernel is wrong by {error:.1e} for {case}; please report this."
-            )
+        cache = [each.decode(device.to_numpy(x[b, g])) for each, x in zip(case.formats, (k, v), strict=True)]
+        exact = reference.attention(device.to_numpy(q[b, heads]).astype(np.float64), *cache)
+        if not (error := reference.relative_error(out[b, heads], exact)) < _WRONG:
+            raise ArithmeticError(f"the {case.kernel} kernel is wrong by {error:.1e} for {case}.")
 
 
-def measure(device: Device, cases: Sequence[Case], advance: Callable[[float], object]) -> Samples:
-    """Time cases of one cache type."""
-    dtype = cases[0].dtype
-    value_bytes = DTYPES[dtype].block_bytes
-    pool = _Pool(device, max(cold_bytes(device), *(case.kv_bytes for case in cases)), dtype)
-    buffer = device.random(max(2, *(case.repeated_bytes // value_bytes for case in cases)), dtype)
-    backends: dict[Case, str] = {}
+def _prepare(device: Device, case: Case, pool: _Pool, buffers: _Pool) -> tuple[Sampler, str]:
+    """A sampler of the case's checked kernel, and the name of its backend."""
+    stored = case.stored
 
-    def prepare(case: Case) -> Sampler:
-        q = device.random(case.batch * case.heads * case.dim, device.query_type(dtype)).reshape(
-            case.batch, case.heads, -1
-        )
-        k, v = pool.take(case.shape)
-        seen = buffer[: prod(case.as_mha.shape)].reshape(case.as_mha.shape) if case.repeated_bytes else (k, v)
-        kernel, backends[case] = device.attention(_runs(case, device), q, *seen)
-        if case.repeated_bytes:
-            kernel = _broadcasting(kernel, case, buffer)
+    def next_cache() -> tuple[Any, Any]:
+        return case.keys_and_values([pool.take(*each) for each in stored])
+
+    q = device.random(case.batch * case.heads * case.dim, device.query_format(case))
+    q = q.reshape(case.batch, case.heads, case.dim)
+    k, v = next_cache()
+    if case.repeated_bytes:
+        buffers.rewind()
+        repeated = [buffers.take(*each) for each in case.as_mha.stored]
+        kernel, backend = device.attention(case, q, *repeated)
+        kernel = _broadcasting(kernel, case, repeated)
+    else:
+        kernel, backend = device.attention(case, q, k, v)
+    if case.kernel != WARM:
         _check(device, case, kernel, q, k, v)
-        advance(0.2 * len(backends) / len(cases))
-        return device.sampler(lambda: kernel(q, *pool.take(case.shape)))
+    return device.sampler(lambda: kernel(q, *next_cache())), backend
 
-    samplers = [prepare(case) for case in cases]
-    stream_bytes, (multiply, flops) = cold_bytes(device) // 2, device.multiplier(dtype)
-    samplers += map(
-        device.sampler, (lambda: device.read(pool.take((stream_bytes // value_bytes,))), multiply)
+
+def measure(
+    device: Device, cases: Collection[Case], watched: Collection[Case], advance: Callable[[float], object]
+) -> Measured:
+    """Time the cases and the ceilings, until those and the `watched` cases settle."""
+    sizes = _sizes(cases, cold_bytes(device))
+    pool, buffers = _Pool(device, sizes), _Pool(device, _sizes(_repeated(cases), 0))
+    samplers: dict[Case | Format | str, Sampler] = {}
+    backends, failures, flops = {}, {}, {}
+    for done, case in enumerate(cases, 1):
+        try:
+            samplers[case], backends[case] = _prepare(device, case, pool, buffers)
+        except UnsupportedError as error:
+            failures[case] = str(error)
+        advance(_PREPARING * done / len(cases))
+
+    streamed = next(iter(sizes))
+    elements = _Pool.rounded(cold_bytes(device) // 4 // streamed.element_bytes, streamed)
+    samplers[READ] = device.sampler(lambda: device.read(pool.take(streamed, (elements,))))
+    for operands in dict.fromkeys(map(device.query_format, cases)):
+        multiply, flops[operands] = device.multiplier(operands)
+        samplers[operands] = device.sampler(multiply)
+
+    rounds = settling.sample(
+        samplers,
+        [READ, *flops, *(case for case in watched if case in samplers)],
+        device.core_share,
+        lambda share: advance(_PREPARING + (1 - _PREPARING) * share),
     )
-
-    for sampler in samplers[-2:]:  # the check has warmed the others
-        sampler()
-    seconds: list[list[float]] = [[] for _ in samplers]
-    began, order, (fewest, most) = time.perf_counter(), np.random.default_rng(0), ROUNDS
-    for done in range(most):
-        for step, index in enumerate(order.permutation(len(samplers))):
-            seconds[index] += samplers[index]()
-            rounds, share = done + (step + 1) / len(samplers), (time.perf_counter() - began) / SECONDS
-            advance(0.2 + 0.8 * min(1, max(min(rounds / fewest, share), rounds / most)))
-        if done + 1 >= fewest and time.perf_counter() - began > SECONDS:
-            break
-    *timed, reads, products = seconds
-    rates = stream_bytes / float(np.median(reads)), flops / float(np.median(products))
-    return Samples(dict(zip(cases, timed, strict=True)), backends, *rates)
+    return Measured(rounds, backends, failures, elements * streamed.element_bytes, flops)

@@ -5,12 +5,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from gqa_calc.probe.case import Case
+from gqa_calc.probe.formats import Format
+from gqa_calc.probe.settling import Sampler
+
 Kernel = Callable[[Any, Any, Any], Any]  # q [B, h, d], k and v [B, g, S, d]
-Sampler = Callable[[], list[float]]
 KERNELS = ("fused", "broadcast", "torch")
-BURST_SECONDS = 0.012
+BURST_SECONDS, BURST_STEPS = 0.01, 200
+_FRESH_VALUES = 32 * 65_537  # repeated to fill an array: memory does not care, and making more takes seconds
+
+
+class UnsupportedError(Exception):
+    """A kernel cannot run a case here. The message says why."""
 
 
 class Device(ABC):
@@ -20,45 +29,71 @@ class Device(ABC):
     memory_bytes: int
     cache_bytes: int  # the last-level cache
     kernels: tuple[str, ...] = KERNELS
+    no_fused: str | None = None  # why it lacks the fused kernel, where it should have it
+    runs_warm = False  # whether its fused kernel can be timed without its reads
     out_of_memory: type[Exception] = MemoryError
 
     @abstractmethod
     def free_bytes(self) -> int: ...
 
     @abstractmethod
-    def random(self, values: int, dtype: str) -> Any:
-        """A flat array of standard normal values."""
+    def traits(self) -> dict[str, Any]:
+        """Fields of its hardware file, beside those that are measured."""
 
     @abstractmethod
-    def query_type(self, dtype: str) -> str:
-        """The type of q that goes with this cache type."""
+    def empty(self, elements: int, stored: Format) -> Any: ...
 
     @abstractmethod
-    def to_float64(self, array: Any) -> NDArray[Any]: ...
+    def from_numpy(self, array: NDArray[Any]) -> Any: ...
 
     @abstractmethod
-    def attention(self, kernel: str, q: Any, k: Any, v: Any) -> tuple[Kernel, str]:
-        """The fused or the torch kernel for arrays like these, and the name of its backend."""
+    def to_numpy(self, array: Any) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def query_format(self, case: Case) -> Format: ...
+
+    @abstractmethod
+    def refusal(self, case: Case) -> str | None:
+        """Why its kernel does not take a case, where that is known beforehand."""
+
+    @abstractmethod
+    def attention(self, case: Case, q: Any, k: Any, v: Any) -> tuple[Kernel, str]:
+        """The case's kernel for arrays like these, and the name of its backend."""
 
     @abstractmethod
     def read(self, array: Any) -> object:
         """Stream an array from memory, with no arithmetic to speak of."""
 
     @abstractmethod
-    def multiplier(self, dtype: str) -> tuple[Callable[[], object], int]:
-        """A matrix product that memory does not hold back, and its floating-point operations."""
+    def multiplier(self, operands: Format) -> tuple[Callable[[], object], int]:
+        """Products that memory does not hold back, and their floating-point operations."""
+
+    def core_share(self) -> float:
+        """The share of a short while in which other work left the device to the probe."""
+        return 1.0
+
+    def random(self, elements: int, stored: Format) -> Any:
+        """A flat array of standard normal values."""
+        count = min(_FRESH_VALUES, 64 * -(-elements // 32))
+        fresh = self.from_numpy(
+            stored.encode(np.random.default_rng(elements).standard_normal(count, np.float32))
+        )
+        array = self.empty(elements, stored)
+        for start in range(0, elements, len(fresh)):
+            array[start : start + len(fresh)] = fresh[: elements - start]
+        return array
 
     def sampler(self, step: Callable[[], object]) -> Sampler:
-        """A function that runs a short burst of steps and returns the seconds of each."""
+        return lambda: burst(step, BURST_SECONDS)
 
-        def burst() -> list[float]:
-            seconds: list[float] = []
-            began = start = time.perf_counter()
-            while start - began < BURST_SECONDS and len(seconds) < 200:
-                step()
-                end = time.perf_counter()
-                seconds.append(end - start)
-                start = end
-            return seconds
 
-        return burst
+def burst(step: Callable[[], object], length_seconds: float) -> list[float]:
+    """Run steps for a while, and return the seconds of each."""
+    seconds: list[float] = []
+    began = start = time.perf_counter()
+    while not seconds or (start - began < length_seconds and len(seconds) < BURST_STEPS):
+        step()
+        end = time.perf_counter()
+        seconds.append(end - start)
+        start = end
+    return seconds
