@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any
 
 from gqa_calc.errors import InputError
@@ -42,10 +41,10 @@ def edited(model: Model, original: Model, keys: Mapping[str, Any], shown: Mappin
 
     weights = _reshaped(model, original, original.weights, keys)
     stored_shown = shown.get("stored_bytes") or 2 * shown["parameters"]
-    if (bytes_factor := Fraction(stored_shown, original.weights.stored_bytes)) != 1:
+    if (bytes_factor := stored_shown / original.weights.stored_bytes) != 1:
         weights = _each(weights, 1, bytes_factor)
     if "parameters" in restated:
-        factor = Fraction(restated.pop("parameters"), weights.parameters)
+        factor = restated.pop("parameters") / weights.parameters
         weights = _each(weights, factor, factor)
     if restated:
         weights = replace(Totals.of(weights), **restated).spread(model)
@@ -56,15 +55,15 @@ def edited(model: Model, original: Model, keys: Mapping[str, Any], shown: Mappin
     return replace(model, weights=weights, notes=(note,))
 
 
-def _ratio(new: int | None, old: int | None) -> Fraction:
-    return Fraction(new, old) if new and old else Fraction(1)
+def _ratio(new: int | None, old: int | None) -> float:
+    return new / old if new and old else 1
 
 
-def _times(size: Size, factor: Fraction) -> Size:
+def _times(size: Size, factor: float) -> Size:
     return Size(round(size.parameters * factor), round(size.stored_bytes * factor))
 
 
-def _each(weights: Weights, parameters: Fraction | int, stored: Fraction) -> Weights:
+def _each(weights: Weights, parameters: float, stored: float) -> Weights:
     def scaled(sizes: Sizes) -> Sizes:
         return {role: Size(round(n * parameters), round(size * stored)) for role, (n, size) in sizes.items()}
 
@@ -92,7 +91,7 @@ def _reshaped(model: Model, original: Model, old: Weights, keys: Mapping[str, An
 
     def resized(sizes: Sizes, was: Layer, now: Layer) -> Sizes:
         before, after = projections(was, old_width), projections(now, width)
-        factors = {role: Fraction(after[role], before[role]) for role in before if before[role]}
+        factors = {role: after[role] / before[role] for role in before if before[role]}
         factors[Role.EXPERTS] = expert * _ratio(new.experts, old.experts)
         factors[Role.MLP] = expert if Role.EXPERTS in sizes and has_dense_layers else mlp
         changed = {role: _times(size, factors.get(role, wider)) for role, size in sizes.items()}

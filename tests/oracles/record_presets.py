@@ -38,9 +38,7 @@ def preset(values, title, repo):
     model = replace(from_config(values, title), source=Repo(repo).url)
     family = FAMILIES.get(values["model_type"])
     network = build(values | {"model_type": family.runs_as} if family and family.runs_as else values)
-    tensors = [
-        Tensor(name, tensor.numel(), 2 * tensor.numel()) for name, tensor in network.named_parameters()
-    ]
+    tensors = [Tensor(name, each.numel(), 2 * each.numel()) for name, each in network.named_parameters()]
     real, counted = weights_of(tensors, replace(model, weights=None), {}), model.weights
     weights = replace(
         counted,

@@ -106,7 +106,7 @@ def _read(values: Mapping[str, Any], name: str) -> Model:
         vocab_size=config.optional("vocab_size", "padded_vocab_size"),
         prediction_layers=_prediction_layers(config, family, layers),
         kv_dtype=kv_dtype(scheme_of(config, outer)),
-        remote_code=bool(values.get("auto_map")) and (outer_type not in defaults() or family.own_tokenizer),
+        remote_code=bool(values.get("auto_map")) and _has_own_code(outer_type),
         rope_scaling=_rope_scaling(text),
     )
     with suppress(InputError):  # the cache is still exact, and `fit` asks for --weights
@@ -171,6 +171,12 @@ def _weights(model: Model, family: Family, config: Config, outer: Config) -> Wei
         prediction_layers=model.prediction_layers,
         tower=tower,
     )
+
+
+def _has_own_code(model_type: str) -> bool:
+    """Many configs still point at code that transformers has since taken over."""
+    text_type = MULTIMODAL[model_type].text_type if model_type in MULTIMODAL else model_type
+    return model_type not in defaults() or FAMILIES[text_type].own_tokenizer
 
 
 def _rope_scaling(text: Mapping[str, Any]) -> str | None:

@@ -16,6 +16,7 @@ _SHAPES_CACHE = re.compile(
     r"|^(mamba|linear|index|indexer)_|multi_query|attention_chunk|cross_attention|attn_layer|block_configs"
     r"|(sparse|linear|local)_(attention|attn)|_attention_interval|hybrid_|(query|attention)_groups|layers_block"
     r"|(attention|attn|mixer)_(types?|mode|kind|pattern)(_list)?$|cache_(size|len|budget|shar)|sink_tokens"
+    r"|layer_group_size|dense_attention"
 )
 # Unless it is about something that no cache holds,
 _HARMLESS = re.compile(
@@ -57,7 +58,7 @@ def _asks_for_nothing(key: str, value: Any) -> bool:
     """Whether the value is off, a factor of 1, or a name for full attention."""
     if isinstance(value, list):
         return all(each == 1 if key == "attn_type_list" else str(each) in _FULL_ATTENTION for each in value)
-    is_factor = re.search(r"(ratio|factor|scale|multiplier|loops)$", key)
+    is_factor = re.search(r"(ratio|factor|scale|multiplier|loops|group_size)$", key)
     return not value or (bool(is_factor) and value == 1) or str(value).lower() in _FULL_ATTENTION
 
 

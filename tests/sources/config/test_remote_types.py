@@ -46,6 +46,8 @@ V41 = sizes(
     6, 512, 8, head_dim=512, index_head_dim=128, sliding_window=128, compress_ratios=[0, 2, 2, 2, 1, 1]
 )
 V41 |= {"kv_source_layer_ids": [1, 4], "index_source_layer_ids": [1, 3, 4]}
+STEP3 = sizes(61, 7168, 64, None, 18_432, 128_815, head_dim=256, share_q_dim=2048, share_expert_dim=5120)
+STEP3 |= experts(48, 3, 5120, None) | {"moe_layers_enum": ",".join(map(str, range(4, 60)))}
 NEMOTRON_H = SMALL | {"model_type": "nemotron_h", "head_dim": 64, "hybrid_override_pattern": "M*-M*-"}
 
 # A type: its keys, the values that it caches, and a real model's parameters where the keys are one's
@@ -76,7 +78,10 @@ CASES = {
     ),
     "dots_ocr": (sizes(28, 1536, 12, 2, 8960, 151_936), gqa(28, 2, 128), 3.04e9),
     "internlm2": (sizes(32, 4096, 32, 8, 14_336, 92_544), gqa(32, 8, 128), 7.74e9),
-    "internvl_chat": ({"llm_config": SMALL | {"model_type": "internlm2"}}, PLAIN, None),
+    **dict.fromkeys(
+        ["internvl_chat", "interns1", "h2ovl_chat", "skywork_chat", "NVLM_D", "ovis"],
+        ({"llm_config": SMALL | {"model_type": "internlm2"}}, PLAIN, None),
+    ),
     "iquestloopcoder": (SMALL, PLAIN + gqa(12, 2, 64, 64), None),
     "kimi_k2": (
         sizes(61, 7168, 64, 64, 18_432, 163_840, **MLA, **experts(384, 8, 2048, 1)),
@@ -120,7 +125,7 @@ CASES = {
     ),
     "orion": (sizes(40, 5120, 40, 40, 15_360, 84_608), gqa(40, 40, 128), 14.5e9),
     "ouro": (sizes(24, 2048, 16, 16, 5632, 49_152, total_ut_steps=4), gqa(96, 16, 128), 1.43e9),
-    "phi3_v": (SMALL | {"sliding_window": 100}, gqa(12, 2, 64, 100), None),
+    "phi3_v": (sizes(32, 3072, 32, 32, 8192, 32_064, sliding_window=100), gqa(32, 32, 96, 100), 4.15e9),
     "phi4mm": (SMALL, PLAIN, None),
     "qwen": (
         {"n_layer": 32, "n_head": 32, "n_embd": 4096, "ffn_hidden_size": 22_016, "vocab_size": 151_936},
@@ -129,9 +134,10 @@ CASES = {
     ),
     "qwen3_asr_thinker": ({"text_config": SMALL | {"model_type": "qwen3_asr_text"}}, gqa(12, 2, 128), None),
     "solar": (SMALL, PLAIN, None),
-    "step3_vl": ({"text_config": sizes(61, 7168, 64, head_dim=256)}, gqa(61, 1, 256), None),
+    "step3_text": (STEP3, gqa(61, 1, 256), 316e9),
+    "step3_vl": ({"text_config": STEP3}, gqa(61, 1, 256), None),
 }
-NESTED = {"deepseek_v41_text", "minimax_m3_text", "qwen3_asr_text", "step3_text", "pixtral"}
+NESTED = {"deepseek_v41_text", "minimax_m3_text", "qwen3_asr_text", "pixtral"}
 ONLY_AS_GGUF = {"arctic", "codeshell", "jais", "plamo", "plamo2", "plamo3", "refact", "xverse"}
 
 

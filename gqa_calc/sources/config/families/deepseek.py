@@ -96,6 +96,7 @@ FAMILIES = [
         towers={"deepseek_vl_v2": _vl2_towers},
         variant=lambda keys: "deepseek" if keys.get("use_mla") is False else None,
     ),
+    Family("deepseek_ocr2_text", weights=None, towers={"deepseek_ocr2": None}),
     Family("deepseek_v3", gguf=Gguf("deepseek2")),
     Family("deepseek_v32", cycle(INDEXED), indexer=parts.indexer, gguf=Gguf("deepseek32")),
     Family(

@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from gqa_calc.layers import (
-    Layer,
-)
+from gqa_calc.layers import Layer
 from gqa_calc.sources.config.family import Family, Keys
 from gqa_calc.sources.config.layout import with_keys
 from gqa_calc.sources.config.modules import Matrix, Module

@@ -2,12 +2,7 @@
 
 from gqa_calc.sources.config import parts, towers
 from gqa_calc.sources.config.family import Family, Gguf
-from gqa_calc.sources.config.patterns import (
-    FULL,
-    INDEXED,
-    RECURRENT,
-    cycle,
-)
+from gqa_calc.sources.config.patterns import FULL, INDEXED, RECURRENT, cycle
 from gqa_calc.sources.config.towers import vision
 from gqa_calc.sources.config.values import Config
 

@@ -3,23 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gqa_calc.layers import (
-    Layer,
-)
+from gqa_calc.layers import Layer
 from gqa_calc.sources.config import parts, towers
 from gqa_calc.sources.config.family import LLAMA_KEYS, QWEN_KEYS, Family, Gguf, Keys
-from gqa_calc.sources.config.layout import (
-    layer_types,
-    looped,
-    sliding_keys,
-    sourced,
-    standard,
-    with_keys,
-)
-from gqa_calc.sources.config.parameters import (
-    GATED_ATTENTION,
-    LOOPED,
-)
+from gqa_calc.sources.config.layout import layer_types, looped, sliding_keys, sourced, standard, with_keys
+from gqa_calc.sources.config.parameters import GATED_ATTENTION, LOOPED
 from gqa_calc.sources.config.patterns import (
     FULL,
     INDEXED,
@@ -91,9 +79,7 @@ def _loop_coder(config: Config, family: Family) -> list[Layer]:
     """A later pass reads the first one's cache, and keeps a short window of its own."""
     first, size = standard(config, family), config.count("loop_window_size")
     later = [(replace(parts.attention(config), shared=True), parts.attention(config, size))] * len(first)
-    return looped(first + later, config.count("loop_num") - 1, len(first))[
-        : len(first) * config.count("loop_num")
-    ]
+    return first + looped(later, config.count("loop_num") - 1) if config.count("loop_num") > 1 else first
 
 
 _DOTS3_SLIDING = {"num_attention_heads": 64, "kv_lora_rank": 1024, "head_dim": 256, "qk_nope_head_dim": 192}
@@ -146,7 +132,7 @@ FAMILIES = [
         layout=_looping("total_ut_steps"),
         weights=LOOPED,
         declares=QWEN_KEYS,
-        read_from="vLLM: ouro.py",
+        read_from="vLLM up to 0.26: ouro.py",
     ),
     # The rest
     Family(

@@ -76,10 +76,10 @@ FAMILIES = [
         towers={
             "qwen2_audio": whisper(towers.linear),
             "audioflamingo3": whisper(towers.mlp),
-            "internvl internvl_chat": vision(towers.shuffled_mlp),
+            "internvl internvl_chat h2ovl_chat skywork_chat NVLM_D interns1": vision(towers.shuffled_mlp),
             "dots_ocr": _dots_ocr_tower,
             "video_llama_3": vision(towers.mlp),
-            "fast_vlm got_ocr2 ovis2": None,
+            "fast_vlm got_ocr2 ovis ovis2": None,
         },
         gguf=Gguf("qwen2"),
     ),

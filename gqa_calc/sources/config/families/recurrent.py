@@ -2,17 +2,11 @@
 
 from dataclasses import replace
 
-from gqa_calc.layers import (
-    Buffer,
-    Layer,
-)
+from gqa_calc.layers import Buffer, Layer
 from gqa_calc.sources.config import parts
 from gqa_calc.sources.config.family import Family, Gguf
 from gqa_calc.sources.config.layout import looped, sliding_keys, standard, with_keys
-from gqa_calc.sources.config.parameters import (
-    Counting,
-    no_mlp,
-)
+from gqa_calc.sources.config.parameters import Counting, no_mlp
 from gqa_calc.sources.config.patterns import (
     FULL,
     HYBRID,

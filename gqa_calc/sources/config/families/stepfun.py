@@ -2,26 +2,21 @@
 
 import re
 
-from gqa_calc.layers import (
-    Layer,
-)
+from gqa_calc.layers import Layer, Part
 from gqa_calc.sources.config import parts, towers
 from gqa_calc.sources.config.family import Family, Gguf, Keys
-from gqa_calc.sources.config.layout import (
-    with_keys,
-)
+from gqa_calc.sources.config.layout import with_keys
+from gqa_calc.sources.config.modules import Matrix
 from gqa_calc.sources.config.parameters import (
     Counting,
+    Counts,
     Mlp,
     dense,
     sparse,
+    standard_mixer,
     standard_mlp,
 )
-from gqa_calc.sources.config.patterns import (
-    FULL,
-    SLIDING,
-    cycle,
-)
+from gqa_calc.sources.config.patterns import FULL, SLIDING, cycle
 from gqa_calc.sources.config.values import Config
 
 
@@ -33,6 +28,14 @@ def _step_keys(config: Config, name: str, index: int) -> Keys:
 
 def _step3(config: Config, family: Family) -> list[Layer]:
     return with_keys(config, family, num_key_value_heads=1)
+
+
+def _shared_query(config: Config, part: Part) -> Counts:
+    """The queries come through one narrow projection."""
+    counts, rank = standard_mixer(config, part), config.count("share_q_dim")
+    counts[Matrix.QUERY] = counts[Matrix.QUERY] // config.width * rank
+    counts[Matrix.LATENT] = config.width * rank
+    return counts
 
 
 def _mlp(config: Config, index: int) -> Mlp:
@@ -56,8 +59,8 @@ FAMILIES = [
     Family(
         "step3_text",
         layout=_step3,
-        weights=None,
-        towers={"step3_vl": None},
+        weights=Counting(mlp=_mlp, mixer=_shared_query),
+        towers={"step3_vl": _tower},
         declares={"head_dim": None},
         ignores=("num_attention_groups",),
         read_from="vLLM: step3_text.py",

@@ -2,14 +2,10 @@
 
 from dataclasses import replace
 
-from gqa_calc.layers import (
-    Layer,
-)
+from gqa_calc.layers import Layer
 from gqa_calc.sources.config.family import Family, Gguf, Keys
 from gqa_calc.sources.config.layout import sliding_keys, standard, with_keys
-from gqa_calc.sources.config.parameters import (
-    Counting,
-)
+from gqa_calc.sources.config.parameters import Counting
 from gqa_calc.sources.config.patterns import FULL, SLIDING, sliding_after, where
 from gqa_calc.sources.config.values import Config
 
