@@ -16,7 +16,7 @@ class Role(StrEnum):
     REPLICATED = "replicated"  # a latent's down-projections, indexers, routers, norms: whole on every GPU
     MLP = "mlp"  # a dense MLP, or the shared experts
     EXPERTS = "experts"  # the routed experts
-    EMBEDDING = "embedding"  # tables that are looked up, and not read whole
+    EMBEDDING = "embedding"  # tables that are looked up, and not read whole; within a layer, n-gram tables
     HEAD = "head"  # absent where it is tied to the embedding
     TOWER = "tower"  # vision and audio encoders, which a decode step does not read
 

@@ -47,7 +47,11 @@ def count_weights(
     modules.update(counting.extra(config))
 
     mixers = {getattr(part, "mixer", None) for layer in layers for part in layer}
-    naming = Naming(len(layers), mixer_is_self_attn=not mixers.isdisjoint(["kda", "linear_attention"]))
+    naming = Naming(
+        range(len(layers)),
+        range(len(layers), len(layers) + len(prediction_layers)),
+        mixer_is_self_attn=not mixers.isdisjoint(["kda", "linear_attention"]),
+    )
     types = stored_types(modules, naming, scheme_of(config, outer), config)
     by_type: Counter[str] = Counter()
     pieces = []

@@ -1,15 +1,16 @@
 """A model's matrices, as finely as quantisation settings tell them apart, and the names for them."""
 
 import re
-from collections.abc import Collection, Iterable
-from enum import Enum, auto
+from collections.abc import Iterable
+from enum import IntEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from gqa_calc.errors import InputError, quoted
 from gqa_calc.weights import Role
 
 
-class Matrix(Enum):
+class Matrix(IntEnum):
     QUERY = auto()  # with an output gate, and a latent's up-projections
     KV = auto()
     LATENT = auto()  # a latent's down-projections, and indexers
@@ -80,35 +81,41 @@ _FILLER = {"", "re", "model", "language_model", "backbone", "transformer", "deco
 
 
 class Naming(NamedTuple):
-    layers: int  # those past it are prediction layers
+    layers: range
+    predictors: range  # the prediction layers
     mixer_is_self_attn: bool  # KDA and lightning layers go by that name; other mixers have their own
 
+    def everywhere(self, matrices: Iterable[Matrix]) -> list[Module]:
+        return [
+            Module(matrix, layer) for matrix in matrices for layer in (None, *self.layers, *self.predictors)
+        ]
 
-def named(name: object, modules: Collection[Module], naming: Naming) -> list[Module]:
+
+def named(name: str, naming: Naming) -> list[Module]:
     """The modules that a name, a glob or a regular expression points at, judged by the words in it.
 
     Families name their modules in their own ways, so it cannot be run as a pattern.
     """
-    text = str(name)[-200:]
+    text = name[-200:]
     if _TOWER.search(text):
         return []
     numbered = _LAYERS.search(text)
     rest = text[numbered.end() :] if numbered else text
     rest = _CHOICE.sub(lambda found: " ".join(each + found[2] for each in found[1].split("|")), rest)
-    words = [word for word in re.split(r"\W+", rest) if word not in _FILLER and not word.isdigit()]
+    words = tuple(word for word in re.split(r"\W+", rest) if word not in _FILLER and not word.isdigit())
     matrices = _matrices(words) if words or not (numbered or "mtp" in text) else LINEAR
-    found = [module for module in modules if module.matrix in matrices]
-    if "mtp" in text:
-        return [module for module in found if (module.layer or 0) >= naming.layers]
     if "self_attn" in words and not naming.mixer_is_self_attn:
-        found = [module for module in found if module.matrix not in MIXER]
+        matrices = matrices - MIXER
+    if "mtp" in text:
+        return [Module(matrix, layer) for matrix in matrices for layer in naming.predictors]
     if not numbered:
-        return found
-    chosen = _numbers(numbered[1], {module.layer for module in found if module.layer is not None})
-    return [module for module in found if module.layer in chosen]
+        return naming.everywhere(matrices)
+    layers = _numbers(numbered[1], range(naming.predictors.stop))
+    return [Module(matrix, layer) for matrix in matrices for layer in layers]
 
 
-def _matrices(words: list[str]) -> set[Matrix]:
+@lru_cache(256)
+def _matrices(words: tuple[str, ...]) -> set[Matrix]:
     def has(pattern: str, among: Iterable[str]) -> bool:
         return any(re.fullmatch(pattern, word) for word in among)
 
@@ -125,7 +132,7 @@ def _matrices(words: list[str]) -> set[Matrix]:
     return block & set().union(*(kinds for pattern, kinds in _PROJECTIONS.items() if has(pattern, words)))
 
 
-def _numbers(pattern: str, layers: set[int]) -> set[int]:
+def _numbers(pattern: str, layers: range) -> Iterable[int]:
     """The layers that a number, a wildcard or a small regular expression such as `([0-2]|61)` picks."""
     pattern = pattern.removesuffix("$")
     if re.fullmatch(r"\d+\*?", pattern):

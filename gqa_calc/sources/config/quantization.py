@@ -12,6 +12,7 @@ from gqa_calc.sources.config.modules import EXPERTS, LINEAR, Matrix, Module, Nam
 from gqa_calc.sources.config.values import Config, as_mapping
 
 MAX_NAMES = 5000  # distinct names in one setting, once the experts' numbers are taken out
+MAX_PICKS = 500_000  # and the modules that they point at together
 
 
 class Stored(NamedTuple):
@@ -72,13 +73,13 @@ def stored_types(
     for key, value in scheme.given.items():
         if value and key not in scheme.asked and _CHANGES_BYTES.search(key) and not _HARMLESS.search(key):
             raise InputError(f"the quantization setting {quoted(key)} is not one that gqa-calc can count.")
+    picks_left = MAX_PICKS
     for picks, stored in _distinct(rules):
-        picked = (
-            named(picks, modules, naming)
-            if isinstance(picks, str)
-            else [m for m in modules if m.matrix in picks]
-        )
-        types |= dict.fromkeys(picked, stored)
+        picked = named(picks, naming) if isinstance(picks, str) else naming.everywhere(picks)
+        picks_left -= len(picked)
+        if picks_left < 0:
+            raise InputError("the quantization settings name the same modules too many times over.")
+        types |= {module: stored for module in picked if module in types}
     if set(types.values()) == {UNQUANTIZED}:
         raise InputError("the quantization settings name no module that gqa-calc knows.")
     return types

@@ -7,7 +7,7 @@ from gqa_calc.layers import Buffer, Indexer, Latent, Layer, Part
 from gqa_calc.sources.config import parts, towers
 from gqa_calc.sources.config.family import LLAMA_KEYS, Family, Gguf
 from gqa_calc.sources.config.layout import layer_types
-from gqa_calc.sources.config.modules import Matrix
+from gqa_calc.sources.config.modules import Matrix, Module
 from gqa_calc.sources.config.parameters import Counting, Counts, standard_mixer
 from gqa_calc.sources.config.patterns import INDEXED, SLIDING, by_index, cycle
 from gqa_calc.sources.config.towers import vision
@@ -80,6 +80,15 @@ def _v4_mixer(config: Config, part: Part) -> Counts:
     }
 
 
+def _engram_tables(config: Config) -> dict[Module, int]:
+    tables = zip(config.counts("engram_layer_ids"), config.counts("engram_num_embeddings"), strict=False)
+    return {
+        Module(Matrix.EMBEDDING, index): rows * config.count("engram_head_dim")
+        for index, rows in tables
+        if index < config.layers
+    }
+
+
 def _vl2_towers(outer: Config, text: int) -> int:
     """DeepSeek-OCR's config only names its towers, which are SAM ViT-B with its neck, and CLIP ViT-L."""
     if outer.section("vision_config").get("model_name") == "deeplip_b_l":
@@ -111,8 +120,8 @@ FAMILIES = [
         layout=_v41,
         gguf=Gguf("deepseek41"),
         predictor=None,
-        weights=None,  # its 197B parameters of n-gram tables may be kept in host memory
-        towers={"deepseek_v41": None},
+        weights=Counting(mixer=_v4_mixer, extra=_engram_tables),
+        towers={"deepseek_v41": vision(lambda tower, text: towers.mlp(9 * tower, text), 3)},
         read_from="vLLM: deepseek_v41/attention.py",
     ),
 ]
