@@ -11,8 +11,9 @@ from gqa_calc.errors import InputError
 from gqa_calc.output.console import printable
 from gqa_calc.output.plan_view import chosen, seconds, short_layout, title
 from gqa_calc.output.plot import _save
+from gqa_calc.serving.figures import per_million
 from gqa_calc.serving.record import Plan
-from gqa_calc.serving.sizing import Sizing, per_million
+from gqa_calc.serving.search import Candidate
 
 MAX_CURVES = 10  # as many as there are colours
 _LABELS: list[Callable[[Plan], str]] = [
@@ -22,9 +23,9 @@ _LABELS: list[Callable[[Plan], str]] = [
 ]
 
 
-def plot_plans(found: Sequence[Sizing], path: Path) -> None:
-    best, starting = chosen(found), [each for each in found if each.starts]
-    if not best.starts:
+def plot_plans(found: Sequence[Candidate], path: Path) -> None:
+    best, starting = chosen(found), [each for each in found if each.sizing.starts]
+    if not best.sizing.starts:
         raise InputError("No layout holds the model, so there is nothing to draw; leave out --plot.")
     varying = [label for label in _LABELS if len({label(each.row) for each in starting}) > 1]
     if varying:  # the best layout of each
@@ -36,26 +37,26 @@ def plot_plans(found: Sequence[Sizing], path: Path) -> None:
     if best not in drawn:
         drawn[-1] = best
 
-    def height(sizing: Sizing, tokens_per_s: float) -> float:
-        return per_million(sizing.price, tokens_per_s) if sizing.price else tokens_per_s
+    def height(each: Candidate, tokens_per_s: float) -> float:
+        return per_million(each.sizing.price, tokens_per_s) if each.sizing.price else tokens_per_s
 
     def draw(axes: Axes) -> None:
         for each in drawn:
-            row, points = each.row, list(each.curve())
+            row, points = each.row, list(each.sizing.curve())
             label = ", ".join([*(label(row) for label in varying), f"{row.gpu} {short_layout(row)}"])
-            in_time = [point for point in points if point[0].ttft <= each.targets.ttft] or points
+            in_time = [point for point in points if point.ttft <= each.sizing.targets.ttft] or points
             axes.plot(
-                [1 / service.tpot for service, _ in in_time],
-                [height(each, tokens) for _, tokens in in_time],
+                [1 / service.tpot for service in in_time],
+                [height(each, each.sizing.tokens_per_s_per_gpu(service)) for service in in_time],
                 gid=printable(label),
                 linewidth=2.8 if each is best else 1.4,
             )
         choice = height(best, (best.row.output_tokens_per_s or 1) / best.row.gpus)
         _mark(axes, best, choice)
-        end = f", until TTFT passes {seconds(best.targets.ttft)}" if isfinite(best.targets.ttft) else ""
+        end = f", until TTFT passes {seconds(ttft)}" if isfinite(ttft := best.sizing.targets.ttft) else ""
         axes.set_xlabel(f"tokens/s for a user (each curve runs left as the load grows{end})")
         axes.set_xlim(left=0)
-        if best.price:
+        if best.sizing.price:
             _cost_axis(axes, choice)
         else:
             axes.set(ylabel="output tokens/s for each GPU", ylim=(0, None))
@@ -64,8 +65,8 @@ def plot_plans(found: Sequence[Sizing], path: Path) -> None:
     _save(path, draw)
 
 
-def _mark(axes: Axes, best: Sizing, height: float) -> None:
-    row, tpot = best.row, best.targets.tpot
+def _mark(axes: Axes, best: Candidate, height: float) -> None:
+    row, tpot = best.row, best.sizing.targets.tpot
     if isfinite(tpot):
         axes.axvline(
             1 / tpot, gid=f"TPOT target, {seconds(tpot)}", color="0.2", linestyle="--", linewidth=1.2

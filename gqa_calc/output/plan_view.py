@@ -12,6 +12,7 @@ from gqa_calc.output.console import Column, printable, rate, show, styled, table
 from gqa_calc.output.fit_view import layout_words, show_launch
 from gqa_calc.serving.benchmark import RESULT_FILE
 from gqa_calc.serving.record import Plan
+from gqa_calc.serving.search import Candidate
 from gqa_calc.serving.sizing import Sizing
 from gqa_calc.units import plural
 
@@ -34,16 +35,16 @@ _MISSES = {  # in a table, and in a sentence
 }
 
 
-def chosen(found: Sequence[Sizing]) -> Sizing:
+def chosen(found: Sequence[Candidate]) -> Candidate:
     """The best that can be run today: another g than the published one needs another checkpoint."""
     return next((each for each in found if each.row.native), found[0])
 
 
-def show_plans(found: Sequence[Sizing]) -> None:
+def show_plans(found: Sequence[Candidate]) -> None:
     best = chosen(found)
     row = best.row
     show(styled((title(best), "bold")), "", _verdict(best, found))
-    if best.starts:
+    if best.sizing.starts:
         show("", _figures(best), "", *(f"{label:10}{text}" for label, text in _facts(best)))
     rows = [each.row for each in found]
     rivals = [each for each in rows if each is not row and _variant(each) == _variant(row)]
@@ -55,13 +56,13 @@ def show_plans(found: Sequence[Sizing]) -> None:
         ordered = sorted(variants.values(), key=lambda each: (-(each.groups or 0), each.kv_dtype))
         show("", "The best for each cache and weights:", *_tables(_variant_columns(ordered), ordered, row))
     if row.command and row.benchmark_command and row.verdict == "fits":
-        show_launch(row.command, row.replicas, best.engine.launch_notes(best.replica, row.seq))
+        show_launch(row.command, row.replicas, best.sizing.engine.launch_notes(best.sizing.replica, row.seq))
         show("", f"Check one replica, then plan with {_fixed_options(row)} --calibrate {RESULT_FILE}:")
         show(styled((row.benchmark_command, "cyan")), wrap=False)
 
 
-def title(sizing: Sizing) -> str:
-    row, prefix = sizing.row, sizing.traffic.mix.prefix
+def title(best: Candidate) -> str:
+    row, prefix = best.row, best.sizing.traffic.mix.prefix
     load = plural(row.users, "user") if row.users else f"{_digits(row.rate or 0)} requests/s"
     shared = f" ({prefix:,} shared)" if prefix else ""
     return f"{row.model} · {load} · {row.input:,.0f} tokens in{shared}, {row.output:,.0f} out"
@@ -71,7 +72,7 @@ def _variant(row: Plan) -> tuple[int | None, str, str | None]:
     return row.groups, row.kv_dtype, row.weights
 
 
-def _verdict(best: Sizing, found: Sequence[Sizing]) -> Text:
+def _verdict(best: Candidate, found: Sequence[Candidate]) -> Text:
     row = best.row
     fleet = f"{row.gpus:,} × {row.gpu}" + (f", as {layout_words(row)}" if row.gpus > 1 else "")
     if len({_variant(each.row) for each in found}) > 1 or not row.native:
@@ -93,8 +94,8 @@ def _verdict(best: Sizing, found: Sequence[Sizing]) -> Text:
     return styled((f"Nothing meets the targets{published}", "bold red"), f". Closest is {fleet}: {why}.")
 
 
-def _has_targets(sizing: Sizing) -> bool:
-    return any(map(isfinite, sizing.targets))
+def _has_targets(best: Candidate) -> bool:
+    return any(map(isfinite, best.sizing.targets))
 
 
 def _digits(value: float) -> str:
@@ -121,7 +122,7 @@ class _Figure(NamedTuple):
     target: str
 
 
-def _figures(best: Sizing) -> Table:
+def _figures(best: Candidate) -> Table:
     def figure(label: str, field: str, text: Callable[[float], str], target: float | None = None) -> _Figure:
         value, low, high = (getattr(best.row, field + end) for end in ("", "_low", "_high"))
         if high is None:
@@ -132,8 +133,8 @@ def _figures(best: Sizing) -> Table:
         return _Figure(label, "unbounded" if value is None else text(value), likely, goal)
 
     figures = [
-        figure("TTFT, mean", "ttft_seconds", seconds, best.targets.ttft),
-        figure("TPOT, mean", "tpot_seconds", seconds, best.targets.tpot),
+        figure("TTFT, mean", "ttft_seconds", seconds, best.sizing.targets.ttft),
+        figure("TPOT, mean", "tpot_seconds", seconds, best.sizing.targets.tpot),
         figure("Tokens/s for a user", "user_tokens_per_s", rate),
         figure("Tokens/s in all", "output_tokens_per_s", rate),
         figure("GPUs", "gpus", "{:,}".format),
@@ -153,7 +154,7 @@ def _figures(best: Sizing) -> Table:
     return table(columns, figures)
 
 
-def _facts(best: Sizing) -> Iterator[tuple[str, str]]:
+def _facts(best: Candidate) -> Iterator[tuple[str, str]]:
     row = best.row
     yield "Limit", _LIMITS[row.limit or "bandwidth"].format(row.prefill_share)
     peak = f"{row.cache_use_peak:.0%}" if (row.cache_use_peak or 0) <= 1 else "overflowing"
@@ -165,8 +166,9 @@ def _facts(best: Sizing) -> Iterator[tuple[str, str]]:
         if row.users:
             most = f"it takes up to {plural(round(row.users * (1 + row.headroom)), 'user')}"
         else:
+            bursts = best.sizing.traffic.headroom
             load = f"{_digits((row.rate or 0) * (1 + row.headroom))} requests/s"
-            most = f"it takes up to {load} ({row.headroom:+.0%}); bursts need {best.traffic.headroom:+.0%}"
+            most = f"it takes up to {load} ({row.headroom:+.0%}); bursts need {bursts:+.0%}"
         yield "Headroom", most
 
 
@@ -240,35 +242,35 @@ def _fixed_options(row: Plan) -> str:
     return " ".join([f"--gpu {row.gpu} --tp {row.tp}", *others, *(["--ep"] if row.ep else [])])
 
 
-def assumptions(found: Sequence[Sizing]) -> list[str]:
-    best = chosen(found)
-    row, engine, traffic = best.row, best.engine, best.traffic
+def assumptions(found: Sequence[Candidate]) -> list[str]:
+    row, sizing = chosen(found)
+    engine, traffic = sizing.engine, sizing.traffic
     notes = [f"{row.model}: {text}" for text in engine.deployment.model.notes]
-    notes += [*traffic.notes, *engine.machine.notes, *engine.assumptions(best.replica)]
-    arrivals = "Requests arrive at random, and replicas share them evenly. " if row.rate else ""
+    notes += [*traffic.notes, *engine.machine.notes, *engine.assumptions(sizing.replica)]
+    if row.rate:
+        notes.append("Requests arrive at random, and replicas share them evenly.")
     notes.append(
-        f"{arrivals}The targets must hold if the GPUs are {best.margin - 1:.0%} slower than estimated."
+        f"A plan must still hold if it runs {sizing.uncertainty.margin - 1:.0%} slower than estimated."
     )
-    if row.calibrated:
-        decode, _, first_token, cache = best.server.correction if best.starts else (1, 1, 1, 1)
-        room = f"; its cache held {cache:.0%} of the requests estimated" if cache < 1 else ""
-        notes.append(
-            f"The run took {decode:.2f}× the estimated time, and TTFT a further {first_token:.2f}×{room}."
-        )
-    elif engine.gpu.vendor == "amd":
-        notes.append("Few measured runs are on AMD GPUs, and most took twice the estimate; use --calibrate.")
-    if not row.calibrated and (
-        row.pp > 1 or (row.dp > 1 and row.ep) or engine.nodes(best.replica.layout) > 1
-    ):
-        notes.append(
-            "No measured run has pipeline stages, data-parallel attention or several nodes; use --calibrate."
-        )
     if traffic.mix.prefix and not engine.caches_prefixes:
         notes.append(
             f"{engine.title} does not cache this model's prefixes, so each request computes its own."
         )
     if not all(each.row.native for each in found):
-        notes.append(
-            "Another g than the published one needs a converted, uptrained model, at some loss of quality."
-        )
-    return list(dict.fromkeys(notes))
+        notes.append("Another g needs a converted and uptrained model, at some loss of quality.")
+    return list(dict.fromkeys([*notes, *_evidence(sizing)]))
+
+
+def _evidence(sizing: Sizing) -> Iterator[str]:
+    """What a calibration changed, or where the published runs leave the estimate unchecked."""
+    engine, layout = sizing.engine, sizing.replica.layout
+    if not sizing.starts:
+        return
+    if sizing.run:
+        time, first_token, cache = sizing.server.correction
+        room = f"; its cache held {cache:.0%} of the requests estimated" if cache < 1 else ""
+        yield f"The run took {time:.2f}× the estimated time, and TTFT a further {first_token:.2f}×{room}."
+    elif engine.gpu.vendor == "amd":
+        yield "Few measured runs are on AMD GPUs, and most took twice the estimate; use --calibrate."
+    elif layout.pp > 1 or sizing.server.ranks > 1 or engine.nodes(layout) > 1:
+        yield "No measured run has stages, data-parallel attention or several nodes; use --calibrate."

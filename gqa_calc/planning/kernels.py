@@ -31,30 +31,30 @@ class Kernels(NamedTuple):
 
 # vLLM and SGLang
 SERVER = Kernels(
-    bandwidth=0.914,
-    arithmetic=0.671,
-    expert_arithmetic=0.248,
-    link=0.648,
-    layer_us=49,
-    expert_layer_us=40,
-    mixer_layer_us=26,
-    all_reduce_us=6.8,
-    sequence_us=15,
-    unpack_ps=0.04,
-    dispatch_copies=12,
-    routing_skew=0.908,
+    bandwidth=0.906,
+    arithmetic=0.706,
+    expert_arithmetic=0.242,
+    link=0.572,
+    layer_us=40.9,
+    expert_layer_us=42.6,
+    mixer_layer_us=29.4,
+    all_reduce_us=10.0,
+    sequence_us=12.1,
+    unpack_ps=0.0482,
+    dispatch_copies=11.0,
+    routing_skew=0.903,
     batch_slowdown=0,
-    attention=AttentionKernel(bandwidth=0.85, arithmetic=0.2, value_flops=69),
+    attention=AttentionKernel(bandwidth=0.851, arithmetic=0.209, value_flops=72.8),
 )
 # With no engine named: gpt-fast, which compiles a whole step
-COMPILED = SERVER._replace(bandwidth=0.85, expert_layer_us=0, unpack_ps=0.1)
+COMPILED = SERVER._replace(bandwidth=0.769, expert_layer_us=0, unpack_ps=0.0903)
 LLAMA_CPP = SERVER._replace(
-    bandwidth=0.88,
-    layer_us=60,
+    bandwidth=0.899,
+    layer_us=66.9,
     expert_layer_us=0,
-    unpack_ps=0.1,
-    routing_skew=0.65,
-    batch_slowdown=0.06,
-    attention=AttentionKernel(bandwidth=0.72, arithmetic=SERVER.arithmetic, value_flops=0),
+    unpack_ps=0.115,
+    routing_skew=0.642,
+    batch_slowdown=0.093,
+    attention=AttentionKernel(bandwidth=0.699, arithmetic=SERVER.arithmetic, value_flops=0),
     pipelines=False,
 )

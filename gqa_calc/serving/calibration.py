@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import log
+from math import isfinite, log
 
 from gqa_calc.errors import InputError
 from gqa_calc.serving.benchmark import Run
 from gqa_calc.serving.mix import Mix
-from gqa_calc.serving.queueing import Correction, Server, Service, largest
+from gqa_calc.serving.queueing import Service, at_rate, largest, slots_for_users, with_users
+from gqa_calc.serving.server import Correction, Server
 
 MAX_FACTOR = 5  # a run further than this from the estimate is of something else
 QUEUED_FACTOR = 3  # a first token this many times later than predicted waited for room in the cache
@@ -19,7 +20,7 @@ def correction_from(run: Run, server_for: Callable[[Mix], Server], servers: int,
     mixes = [Mix.lognormal(run.input, run.output, each, run.prefix) for each in dict.fromkeys(spreads)]
     found = [_correction(run, server_for(mix), servers) for mix in mixes]
     correction = min(found, key=lambda each: abs(log(each.first_token * each.cache)))
-    if not 1 / MAX_FACTOR < correction.decode < MAX_FACTOR:
+    if not 1 / MAX_FACTOR < correction.time < MAX_FACTOR:
         raise InputError(
             f"--calibrate: the run's TPOT is over {MAX_FACTOR} times away from the estimate; give the model,"
             " --gpu, --weights and layout that it was measured on."
@@ -35,7 +36,7 @@ def _correction(run: Run, server: Server, servers: int) -> Correction:
     users = max((run.users or 0) / servers, 1)
 
     def predicted(server: Server) -> Service:
-        return server.at_rate(run.rate / servers) if run.rate else server.with_users(users)
+        return at_rate(server, run.rate / servers) if run.rate else with_users(server, users)
 
     def matching_tpot(server: Server) -> Server:
         return server.slowed(
@@ -48,8 +49,8 @@ def _correction(run: Run, server: Server, servers: int) -> Correction:
     unqueued, answering = predicted(matched).ttft, run.tpot * run.output
     if run.users and run.ttft > max(QUEUED_FACTOR * unqueued, unqueued + answering / 10):
         running = users * (answering + unqueued) / (answering + run.ttft)
-        share = min(running / server.slots_for_users, 1)
-        if share > 1 / MAX_FACTOR and server.slots_for_users < 3 * users:
+        share = min(running / slots_for_users(server), 1)
+        if share > 1 / MAX_FACTOR and slots_for_users(server) < 3 * users:
             return matching_tpot(replace(server, correction=Correction(cache=share))).correction
-    first_token = run.ttft / unqueued if unqueued < float("inf") else 1
+    first_token = run.ttft / unqueued if isfinite(unqueued) else 1
     return matched.correction._replace(first_token=first_token, cache=1)

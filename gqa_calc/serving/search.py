@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf
+from typing import NamedTuple
 
 from gqa_calc.errors import InputError, either, quoted
 from gqa_calc.grid import Grid
@@ -14,6 +15,8 @@ from gqa_calc.planning.hardware import load_machine
 from gqa_calc.planning.placement import Layout, Outlook, Replica
 from gqa_calc.planning.planner import deployments
 from gqa_calc.serving.benchmark import read_run
+from gqa_calc.serving.figures import record_of
+from gqa_calc.serving.record import Plan
 from gqa_calc.serving.servers import MIXES_PREFILL
 from gqa_calc.serving.sizing import Sizing, Targets
 from gqa_calc.serving.traffic import Traffic, traffic_of
@@ -25,7 +28,12 @@ STAGES = (1, 2, 3, 4, 6, 8)
 FAST_LINK_BYTES_PER_S = 100e9  # above PCIe
 
 
-def search(model: Model, typed: Typed) -> list[Sizing]:
+class Candidate(NamedTuple):
+    row: Plan
+    sizing: Sizing
+
+
+def search(model: Model, typed: Typed) -> list[Candidate]:
     if given := [name for name in NOT_PLANNED if typed.get(name)]:
         raise InputError(f"{spelled(given[0])} is not part of a plan for traffic; leave it out, or use fit.")
     if typed.get("gpu") is None:
@@ -45,6 +53,11 @@ def search(model: Model, typed: Typed) -> list[Sizing]:
             engine = engine_for(case)
             if engine.model.weights is None:
                 raise InputError("Speed depends on the weights; give their size, such as --weights 16GiB.")
+            if not engine.gpu.flops_per_s:
+                raise InputError(
+                    f"The arithmetic rate of {engine.gpu.name} is unknown, and prefill depends on it; give a"
+                    " hardware file with a line such as `arithmetic: 125 TFLOP/s`."
+                )
             price = prices.get(engine.gpu.name)
             sized = [
                 Sizing(engine, each, traffic, targets, price, run) for each in _replicas(engine, traffic)
@@ -56,11 +69,11 @@ def search(model: Model, typed: Typed) -> list[Sizing]:
     if not found:
         raise refusals[0]
     traffic.notes.extend(f"Left out: {error}" for error in refusals)
-    return sorted(found, key=_rank)
+    return sorted((Candidate(record_of(each), each) for each in found), key=_rank)
 
 
-def _rank(sizing: Sizing) -> tuple[float, ...]:
-    row = sizing.row
+def _rank(candidate: Candidate) -> tuple[float, ...]:
+    row, sizing = candidate
     return round(sizing.shortfall, 2), row.cost_per_hour or row.gpus, row.gpus, row.tpot_seconds or inf
 
 

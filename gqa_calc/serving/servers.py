@@ -6,7 +6,7 @@ from gqa_calc.planning.engines.base import Engine
 from gqa_calc.planning.placement import Outlook, Replica, Space
 from gqa_calc.planning.speed import Speed
 from gqa_calc.serving.mix import Mix
-from gqa_calc.serving.queueing import Cache, Server
+from gqa_calc.serving.server import Cache, Server
 
 MIXES_PREFILL = {"vllm": True, "sglang": False}  # the engines that are planned for
 _FAR = 2**24  # tokens: past any window

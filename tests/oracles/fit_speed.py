@@ -25,8 +25,9 @@ from gqa_calc.planning.hardware import load_hardware
 from gqa_calc.planning.kernels import COMPILED, LLAMA_CPP, SERVER
 from gqa_calc.planning.speed import Speed, attention_seconds
 from gqa_calc.serving.benchmark import Run
-from gqa_calc.serving.queueing import SCHEDULING
+from gqa_calc.serving.queueing import with_users
 from gqa_calc.serving.search import search
+from gqa_calc.serving.server import SCHEDULING
 from gqa_calc.serving.sizing import Sizing, Targets
 
 TESTS = Path(__file__).parents[1]
@@ -148,7 +149,7 @@ def serving_runs():
     table = rows("serving/runs.csv")
     for row in table:
         typed = {name: row[name] for name in _OPTIONS if row[name]} | {"replicas": 1, "ep": bool(row["ep"])}
-        (row["sizing"],) = search(model_named(row["model"]), typed)
+        row["sizing"] = search(model_named(row["model"]), typed)[0].sizing
         row["deployment"] = tuple(row[name] for name in _DEPLOYMENT)
     return table
 
@@ -168,7 +169,7 @@ def run_errors(table, constants=(SERVER, SCHEDULING)):
             speeds[row["deployment"]] = Speed(sizing.engine, sizing.replica, kernels)
         server = replace(sizing.server, speed=speeds[row["deployment"]], scheduling=scheduling)
         servers = int(row["dp"]) // server.ranks
-        service = server.with_users(int(row["users"]) / servers)
+        service = with_users(server, int(row["users"]) / servers)
         predicted.append(
             (1e3 * service.tpot, 1e3 * service.ttft, servers * service.rate * int(row["output"]))
         )
