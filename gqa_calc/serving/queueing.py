@@ -139,12 +139,15 @@ def among(server: Server, others: float) -> Service:
 def _steady(server: Server, rate: float, batch: float, pace: Pace) -> Service:
     busy, mix = pace.prefill_share, server.mix
 
-    # Prompts queue for the passes, in each of which a decode step may ride too.
-    feeding = busy + (1 - busy) * (batch - 1) / server.fed_batch
+    # Prompts queue behind each other's work, and behind the rest of each pass that they fill.
+    working = pace.arrivals * pace.prompt
+    riding = (1 - busy) * (batch - 1) / server.fed_batch  # the decode steps in those passes
+    feeding = working + (busy - working) * pace.fullness + riding
     queue = _queue(feeding, server.prompt_variance) * feeding / rate
     # Where a pass has room, later prompts join it, and a request waits for their work as well.
-    joining = busy * max(1 - pace.merged * server.fresh_tokens / (server.batched_tokens * server.ranks), 0)
-    under_way = min(batch - 1, 1) * pace.step / 2 * (1 + 2 * joining) / (1 - joining)
+    joining = working * (1 - pace.fullness)
+    current = min(batch - 1, 1) * pace.step + busy * max(pace.fixed - pace.step, 0) * (1 - pace.fullness)
+    under_way = current / 2 * (1 + 2 * joining) / (1 - joining)
     own = server.own_prefill_seconds(batch, pace)
     ttft = server.first_token_seconds(under_way + queue * (1 + joining) + own)
 

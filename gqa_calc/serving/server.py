@@ -51,7 +51,9 @@ class Pace(NamedTuple):
     step: float
     stall: float  # what one prompt adds to every running request
     arrivals: float  # of other requests, each second
-    merged: float  # prompts in one forward pass
+    prompt: float  # the part of the stall that is the prompt's own work
+    fixed: float  # the rest of a pass that has prompts
+    fullness: float  # of such a pass, as a share of the batched tokens
 
     @property
     def prefill_share(self) -> float:
@@ -125,6 +127,7 @@ class Server:
         merged, prompt = min(1 + wave, most), self._prompt_seconds
         for _ in range(5):  # each of these depends on the others, and they settle quickly
             seconds = max(bare + merged * prompt, least)
+            own, fixed = prompt, seconds - merged * prompt
             stall = (seconds - useful) / merged
             arrivals = (batch - 1) / (self.mix.output * step + (batch - 1) * stall)
             waiting = arrivals * seconds or 1e-9
@@ -132,7 +135,7 @@ class Server:
             if lanes > 1 and arrivals:  # ranks and stages stall together, for as long as any has a prompt
                 busy = min(arrivals * self._prompt_seconds / lanes, 1)
                 prompt = self._prompt_seconds * (1 - (1 - busy) ** lanes) / (busy * lanes)
-        return Pace(step, stall, arrivals, merged)
+        return Pace(step, stall, arrivals, own, fixed, merged / most)
 
     def own_prefill_seconds(self, batch: float, pace: Pace) -> float:
         """From the start of a prompt's first pass to the end of its last."""

@@ -62,6 +62,8 @@ def read_trace(path: Path, *, longest: int | None = None, timed: bool = True) ->
     with reading(path), path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         lines = _lines(file)
         head = list(islice(lines, MAX_TITLE_LINES + 1))
+        if any("\0" in line for line in head):
+            raise InputError("this is not text in UTF-8; in a spreadsheet, save it as CSV UTF-8.")
         is_json = "".join(line.strip()[:1] for line in head).startswith("{")
         columns, requests = _json_requests(head, lines) if is_json else _csv_requests(head, lines)
         arrivals = Arrivals(columns.unit_seconds) if timed and columns.time else None

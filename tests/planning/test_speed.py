@@ -98,7 +98,7 @@ def test_a_batch_touches_more_experts():
 
 
 def test_attention_ranks_each_read_their_own_caches():
-    """Sixteen sequences on each of eight ranks, against all 128 in the latent that every GPU of tp 8 copies."""
+    """Each of eight ranks has 16 sequences, where each GPU of tp 8 has the latents of all 128."""
     options = {"seq": 16384, "batch": 128, "engine": "vllm", "kv_budget": "200GiB"}
     roomy = replace(load_hardware("h200"), memory_bytes=2**50)
     ranks = fit("deepseek-v3", roomy, dp=8, ep=True, **options)

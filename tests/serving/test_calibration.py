@@ -1,6 +1,7 @@
 import json
 import shlex
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -92,7 +93,7 @@ def test_any_result_is_used_or_refused(write, changed):
 
 def flags(command):
     words = shlex.split(command)
-    return dict(zip(words, words[1:], strict=False))
+    return dict(pairwise(words))
 
 
 def test_vllm_s_benchmark_sends_one_replica_s_traffic():

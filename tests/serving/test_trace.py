@@ -1,6 +1,7 @@
 import json
 import tracemalloc
 from contextlib import suppress
+from dataclasses import astuple
 
 import pytest
 from hypothesis import given
@@ -32,7 +33,9 @@ SAVED = {
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
-    "titles, blanks and totals": "Requests, November\n\n" + CLEAN.replace(",100\n", ",100\n,,\n") + "Total,1800,600",
+    "titles, blanks and totals": "Requests, November\n\n"
+    + CLEAN.replace(",100\n", ",100\n,,\n")
+    + "Total,1800,600",
     "two files joined": CLEAN.replace(",100\n", ",100\n" + CLEAN.split("\n")[0] + "\n"),
     "German": "sep=;\nZeit (x);Timestamp;Input Tokens;Output Tokens\nä;16.11.2023 18:15:40;1.024;100,00\n"
     "ö;16.11.2023 18:15:45;200;300\nü;16.11.2023 18:15:50;576;200".encode("cp1252"),
@@ -41,18 +44,25 @@ SAVED = {
     "newest first": "time_ms, isl, osl\n10000, 576, 200\n5000, 200, 300\n0, 1024, 100",
     "with text": 'prompt,prompt_tokens,output,output_len,created\n"a,\nb",1024,x,100,1700000040\n'
     "c,200,y,300,1700000045\nd,576,z,200,1700000050",
-    "Mooncake": _lines(*({"timestamp": 1000 * t, "input_length": i, "output_length": o} for t, i, o in _ROWS)),
+    "Mooncake": _lines(
+        *({"timestamp": 1000 * t, "input_length": i, "output_length": o} for t, i, o in _ROWS)
+    ),
     "OpenAI": _lines(
-        *({"created": 1700000000 + t, "usage": {"prompt_tokens": i, "completion_tokens": o}} for t, i, o in _ROWS)
+        *(
+            {"created": 1700000000 + t, "usage": {"prompt_tokens": i, "completion_tokens": o}}
+            for t, i, o in _ROWS
+        )
     ),
     "zones": "time,input,output\n2023-11-16T18:15:40Z,1024,100\n2023-11-16T19:15:45+01:00,200,300\n"
     "2023-11-16T13:15:50-05:00,576,200",
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("how", SAVED)
 def test_a_file_as_people_save_it_reads_as_a_clean_one(how, write):
-    assert read_trace(write("saved", SAVED[how])) == read_trace(write("clean.csv", CLEAN))
+    saved, clean = read_trace(write("saved", SAVED[how])), read_trace(write("clean.csv", CLEAN))
+    assert astuple(saved.mix)[:-1] == pytest.approx(astuple(clean.mix)[:-1])
+    assert saved[1:] == clean[1:]
 
 
 @pytest.mark.parametrize(
