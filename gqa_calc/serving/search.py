@@ -19,7 +19,7 @@ from gqa_calc.serving.figures import record_of
 from gqa_calc.serving.record import Plan
 from gqa_calc.serving.servers import MIXES_PREFILL
 from gqa_calc.serving.sizing import Sizing, Targets
-from gqa_calc.serving.traffic import Traffic, traffic_of
+from gqa_calc.serving.traffic import traffic_of
 from gqa_calc.serving.workload import NOT_PLANNED, Prices, Workload
 
 MAX_DEPLOYMENTS = 1000
@@ -39,37 +39,44 @@ def search(model: Model, typed: Typed) -> list[Candidate]:
     if typed.get("gpu") is None:
         raise InputError("Name the GPUs, such as --gpu h100,h200; `gqa-calc list gpus` shows them all.")
     workload = Workload(**parse(Workload, typed))
-    traffic = traffic_of(workload, model)
     asked = {"groups": "native", "engine": "vllm"} | {k: v for k, v in typed.items() if v is not None}
-    (cases,) = deployments(Grid([model], **asked | {"seq": traffic.seq}), asked)
+    (cases,) = deployments(Grid([model], **asked | {"seq": 1}), asked)
     _check(cases, workload)
     with option("price"):
         prices = _prices(workload.price, cases)
-    targets = Targets(workload.ttft or inf, workload.tpot or inf)
-    run = read_run(workload.calibrate) if workload.calibrate else None
-    found, refusals = [], []
+    placed, refusals = [], []
     for case in cases:
         try:
-            engine = engine_for(case)
-            if engine.model.weights is None:
-                raise InputError("Speed depends on the weights; give their size, such as --weights 16GiB.")
-            if not engine.gpu.flops_per_s:
-                raise InputError(
-                    f"The arithmetic rate of {engine.gpu.name} is unknown, and prefill depends on it; give a"
-                    " hardware file with a line such as `arithmetic: 125 TFLOP/s`."
-                )
-            price = prices.get(engine.gpu.name)
-            sized = [
-                Sizing(engine, each, traffic, targets, price, run) for each in _replicas(engine, traffic)
-            ]
+            engine = _engine(case)
+            placed.append((engine, _replicas(engine)))
         except InputError as error:
             refusals.append(error)
-            continue
-        found += [each for each in sized if each.starts] or sized[-1:]
-    if not found:
+    if not placed:
         raise refusals[0]
+
+    _, (first, *_) = placed[0]
+    traffic = traffic_of(workload, model, first.model_max_seq)
     traffic.notes.extend(f"Left out: {error}" for error in refusals)
+    targets = Targets(workload.ttft or inf, workload.tpot or inf)
+    run = read_run(workload.calibrate) if workload.calibrate else None
+    found = []
+    for engine, replicas in placed:
+        price = prices.get(engine.gpu.name)
+        starting = [each for each in replicas if each.room(traffic.seq, Outlook.HOPEFUL)]
+        found += [Sizing(engine, each, traffic, targets, price, run) for each in starting or replicas[-1:]]
     return sorted((Candidate(record_of(each), each) for each in found), key=_rank)
+
+
+def _engine(case: Deployment) -> Engine:
+    engine = engine_for(case)
+    if engine.model.weights is None:
+        raise InputError("Speed depends on the weights; give their size, such as --weights 16GiB.")
+    if not engine.gpu.flops_per_s:
+        raise InputError(
+            f"The arithmetic rate of {engine.gpu.name} is unknown, and prefill depends on it; give a"
+            " hardware file with a line such as `arithmetic: 125 TFLOP/s`."
+        )
+    return engine
 
 
 def _rank(candidate: Candidate) -> tuple[float, ...]:
@@ -113,7 +120,7 @@ def _prices(asked: Prices, cases: list[Deployment]) -> dict[str, float]:
     return prices
 
 
-def _replicas(engine: Engine, traffic: Traffic) -> list[Replica]:
+def _replicas(engine: Engine) -> list[Replica]:
     """The layout given, or those worth trying that the engine takes, the smallest first."""
     asked, machine = engine.deployment, engine.machine
     most = len(machine.gpus) // (asked.replicas or 1) if machine.is_fixed else inf
@@ -125,7 +132,7 @@ def _replicas(engine: Engine, traffic: Traffic) -> list[Replica]:
     placed: list[Replica] = []
     refusal = None
     for layout in layouts:
-        if any(_makes_needless(each, layout, traffic) for each in placed):
+        if any(_makes_needless(each, layout) for each in placed):
             continue
         try:
             placed.append(engine.place(layout))
@@ -154,12 +161,10 @@ def _layouts(engine: Engine) -> list[Layout]:
     return sorted(staged(), key=lambda each: (each.gpus, each.pp, each.dp, each.ep))
 
 
-def _makes_needless(placed: Replica, layout: Layout, traffic: Traffic) -> bool:
-    """--ep alone changes no estimate, and more stages add only memory."""
+def _makes_needless(placed: Replica, layout: Layout) -> bool:
+    """--ep alone changes no estimate, and more stages only add memory, of which the cache has over half."""
     other = placed.layout
     if other._replace(ep=layout.ep) == layout:
         return True
     is_shallower = other._replace(pp=layout.pp, ep=layout.ep) == layout
-    stage = placed.tightest(traffic.seq)
-    is_roomy = stage.budget(Outlook.SAFE) > stage.weights_bytes and placed.room(traffic.seq) > 0
-    return is_shallower and is_roomy
+    return is_shallower and all(stage.budget_bytes > stage.weights_bytes for stage in placed.stages)

@@ -103,10 +103,12 @@ class Server:
 
     @cached_property
     def prompt_variance(self) -> float:
-        """Over the mean squared, from the slope of a prefill's time at a prompt two deviations longer."""
-        variance = self.mix.input_variance
-        longer = self._prefill(self.fresh_tokens + 2 * sqrt(variance), variance)
-        return ((longer / self._prompt_seconds - 1) / 2) ** 2
+        """Of a prompt's seconds, over their mean squared. It comes of long prompts, slower by the token."""
+        fresh = self.fresh_tokens
+        growth = 1 + self.mix.input_variance / fresh**2
+        long = max(min(fresh * growth**2.25, self.mix.longest), fresh * growth)  # by a lognormal's moments
+        slower = self._prefill(long) / long / (self._prompt_seconds / fresh)
+        return max(float(growth * slower**2 - 1), 0)
 
     def _pass_seconds(self, batch: float, step: float) -> tuple[float, float]:
         """A forward pass that has a prompt, without the prompt's own work; and the least that it takes."""

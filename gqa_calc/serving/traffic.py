@@ -26,7 +26,8 @@ class Traffic(NamedTuple):
         return self.users or (self.rate or 0) * (1 + self.headroom)
 
 
-def traffic_of(workload: Workload, model: Model) -> Traffic:
+def traffic_of(workload: Workload, model: Model, max_seq: int | None) -> Traffic:
+    """`max_seq` is the engine's, which may stretch the model's own."""
     rate, headroom = workload.rate, DEFAULT_HEADROOM
     notes: list[str] = []
     if workload.trace:
@@ -40,7 +41,7 @@ def traffic_of(workload: Workload, model: Model) -> Traffic:
             notes.append(f"No --spread: lengths are lognormal, with a deviation of {spread:g} × their mean.")
     if workload.headroom is not None:
         headroom = workload.headroom
-    seq = _longest_accepted(workload, model, mix)
+    seq = _longest_accepted(workload, model, mix, max_seq or MAX_COUNT)
     if not workload.seq:
         share = "the longest" if workload.trace or not mix.spread else f"{LONGEST_QUANTILE:.1%} of them"
         why = f"which holds {share}" if seq >= mix.longest else "the model's maximum"
@@ -81,8 +82,8 @@ def _from_trace(workload: Workload) -> tuple[Mix, float | None, float, list[str]
     return mix, rates.mean, max(bursts, DEFAULT_HEADROOM), notes
 
 
-def _longest_accepted(workload: Workload, model: Model, mix: Mix) -> int:
-    most, mean = model.max_seq or MAX_COUNT, round(mix.input + mix.output)
+def _longest_accepted(workload: Workload, model: Model, mix: Mix, most: int) -> int:
+    mean = round(mix.input + mix.output)
     past = f"past the maximum of {model.name}, {most:,}"
     if workload.seq:
         if workload.seq > most:
@@ -100,4 +101,7 @@ def _longest_accepted(workload: Workload, model: Model, mix: Mix) -> int:
         )
     if mean > most:
         raise InputError(f"A mean request of {mean:,} tokens is {past}; lower --input or --output.")
+    needed = mix.longest if workload.trace else mean
+    if model.max_seq and needed <= model.max_seq:  # an assumed tail is no reason to stretch the context
+        most = model.max_seq
     return min(ceil_div(mix.longest, SEQ_STEP) * SEQ_STEP, most)

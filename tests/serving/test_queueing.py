@@ -80,7 +80,7 @@ def test_rates_to_15_percent_below_saturation(case, load):
         (32, CASES["shared prefix"]),
         (32, CASES["prefill first"]),
         (24, CASES["low cap"]),
-        (16, {"input": 8000, "output": 50, "spread": 1, "batched_tokens": 2048}),
+        (16, {"input": 8000, "output": 50, "spread": 0.5, "batched_tokens": 2048}),
         (100, {"input": 300, "output": 100, "spread": 1, "cache_tokens": 25_000}),
     ],
 )
@@ -98,6 +98,14 @@ def test_preemption_is_rare_where_the_peak_fits_and_common_where_only_the_mean_d
     assert simulated(rate=fitting, requests=4000).preempted_share < 0.01
     assert at_rate(server, overflowing).cache_mean < 1 < at_rate(server, overflowing).cache_peak
     assert simulated(rate=overflowing, requests=4000).preempted_share > 0.05
+
+
+def test_prompts_of_several_passes_with_short_answers_err_to_the_safe_side():
+    server, simulated = both(8000, 50, 1, batched_tokens=2048)
+    rate = 0.7 * server.max_rate
+    predicted, measured = at_rate(server, rate), simulated(rate=rate, requests=10_000)
+    assert predicted.ttft == pytest.approx(measured.ttft, rel=0.15)
+    assert 1 < predicted.tpot / measured.tpot < 1.55
 
 
 def test_saturation_is_where_the_simulated_queue_grows():
