@@ -90,7 +90,7 @@ def _read(location: Location, file: str, assume_plain: bool) -> Model:
         tokens = keys.get("tokenizer.ggml.tokens")
         tensors = [tensor for header in headers for tensor in header["tensors"]]
         return Model(
-            name=str(keys.get("general.name") or PurePosixPath(names[0]).stem),
+            name=_title(keys.get("general.name"), names[0]),
             layers=layers,
             prediction_layers=_prediction_layers(config, layers),
             max_seq=config.optional("context_length"),
@@ -101,6 +101,13 @@ def _read(location: Location, file: str, assume_plain: bool) -> Model:
             source=source,
             notes=() if arch else ("Assumed plain: the architecture's own layout has not been checked.",),
         )
+
+
+def _title(stated: object, file: str) -> str:
+    """A file that was converted from the hub's cache states its commit as its name."""
+    return (
+        PurePosixPath(file).stem if not stated or re.fullmatch("[0-9a-f]{40}", str(stated)) else str(stated)
+    )
 
 
 def _prediction_layers(config: Config, layers: tuple[Layer, ...]) -> tuple[Layer, ...]:

@@ -154,6 +154,9 @@ class Quantizer:
             one_matrix = self.width * (weights.mlp_width or 0)
         matrices = 2 if (routed or dense) < 2.5 * one_matrix else 3  # without a gate, or with one
         kept = "mxfp4" if self.model.family in KEEPS_MXFP4_EXPERTS else mixture.experts
+        if routed and 0 < (biases := routed - matrices * one_matrix) < routed // 100:
+            routed -= biases
+            yield _Matrix(Role.EXPERTS, biases, None, "f32")
         routed_down = _apply(mixture.experts_down or mixture.down, index, count)
         yield _Matrix(Role.EXPERTS, routed // matrices, weights.expert_width, kept or routed_down)
         yield _Matrix(Role.EXPERTS, routed - routed // matrices, self.width, kept or up)

@@ -33,7 +33,23 @@ _USUAL_TYPES: dict[str, str | None] = {
     "gpt-oss": None,
 }
 _TAG_TYPES = {"qat": "q4_0", "fp16": None, "bf16": None}
-_OTHER_PRESETS = {"mistral:7b": "mistral-7b-v0.2", "llama4:scout": "llama4-scout"}
+# Names whose model has another preset's shape, or another release's context: that preset, and the context.
+_SAME_SHAPES = {
+    **{f"deepseek-r1:{size}": (f"qwen2.5-{size}", 131_072) for size in ("7b", "14b", "32b")},
+    "deepseek-r1:8b": ("qwen3-8b", 131_072),
+    "deepseek-r1:70b": ("llama3.3-70b", 131_072),
+    "llama4:scout": ("llama4-scout", None),
+    "mistral:7b": ("mistral-7b-v0.2", None),
+    **{
+        f"{name}:{size}": (f"qwen2.5-{size}", 32_768)
+        for name in ("qwen2.5", "qwen2.5-coder")
+        for size in ("0.5b", "1.5b", "3b", "7b", "14b", "32b")
+    },
+    "qwen3:4b": ("qwen3-4b", 262_144),
+    "qwen3:30b": ("qwen3-30b-a3b", 262_144),
+    "qwen3:235b": ("qwen3-235b-a22b", 262_144),
+    "qwen3-coder:30b": ("qwen3-30b-a3b", 262_144),
+}
 _SIZE_TOLERANCE = 0.15  # between the size in a tag and a preset's parameters
 
 
@@ -113,7 +129,8 @@ class OllamaName(Location):
         tag = re.fullmatch(_TAG, self.tag.lower())
         found = self._preset(tag["size"]) if tag and "/" not in str(self) else None
         if not tag or not found:
-            hint = did_you_mean(f"{self.model}-{self.tag}", presets.paths("models"))
+            sizes = [name for name in presets.paths("models") if name.startswith(f"{self.model.lower()}-")]
+            hint = did_you_mean(f"{self.model}-{self.tag}", sizes)
             raise InputError(
                 f"{quoted(str(self))} is not in Ollama's store, and no preset has that name and size.{hint}"
                 f" Run `ollama pull {self}`, or give a Hugging Face id."
@@ -134,17 +151,16 @@ class OllamaName(Location):
         from gqa_calc.sources import load_model
 
         names = presets.paths("models")
-        if other := _OTHER_PRESETS.get(f"{self.model.lower()}:{size}"):
-            return other, load_model(names[other])
+        if same := _SAME_SHAPES.get(f"{self.model.lower()}:{size}"):
+            model = load_model(names[same[0]])
+            return same[0], replace(model, name=str(self), max_seq=same[1] or model.max_seq)
         if not (billions := re.fullmatch(r"(?:\d+x|e)?(\d+(?:\.\d+)?)b(?:-.+)?", size)):
             return None
         wanted = presets.plain_name(f"{self.model}-{size}")
         for name, path in names.items():
             if wanted in map(presets.plain_name, (name, re.sub(r"-a\d+b$", "", name))):
                 return name, load_model(path)
-        if unsized := presets.find(
-            "models", self.model
-        ):  # phi4:14b is phi-4; deepseek-r1:8b is another model
+        if unsized := presets.find("models", self.model):  # as phi4:14b is phi-4
             model = load_model(unsized)
             parameters = model.weights.parameters if model.weights else 0
             if abs(parameters - float(billions[1]) * 1e9) < _SIZE_TOLERANCE * parameters:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from gqa_calc import InputError, load_model
 from gqa_calc.sources import Origin, origin
+from gqa_calc.sources.ollama import _SAME_SHAPES
 from gqa_calc.weights import Role
 from tests.ggufs import gguf_blob
 
@@ -68,6 +69,8 @@ def test_the_manifest_gives_the_projector_and_the_context(pull, tmp_path):
         ("llama3.2:1b", "q8_0", 1.32),
         ("qwen3:30b", "q4_k_m", 18.56),
         ("mixtral:8x7b", "q4_0", 26.4),
+        ("deepseek-r1:70b", "q4_k_m", 42.52),
+        ("qwen2.5-coder:32b", "q4_k_m", 19.85),
         ("phi4:14b", "q4_k_m", 9.05),
         ("gemma3:27b", "q4_k_m", 17.4),
     ],
@@ -83,6 +86,11 @@ def test_a_model_that_is_not_pulled_is_its_preset_at_ollama_s_type(name, kind, g
 @pytest.mark.parametrize("name", ["deepseek-v3:8b", "qwen3:9b", "qwen3:latest", "gemma:31b", "qwen3:8b-new"])
 def test_another_size_or_variant_is_not_guessed(name, refusal):
     assert f"`ollama pull {name}`" in refusal(name)
+
+
+def test_every_name_with_another_preset_s_shape_has_that_preset():
+    assert all(load_model(name).weights for name in _SAME_SHAPES)
+    assert load_model("qwen3-coder:30b").max_seq == 262_144
 
 
 def test_what_cannot_be_counted_is_refused(pull, refusal, tmp_path):
