@@ -1,17 +1,18 @@
-"""Fit vLLM's overhead and its margin to public start-up logs (`make fit-overhead`).
+"""Fit the engines' overhead and its margin to public start-up logs (`make fit-overhead`).
 
-It prints the constants for gqa_calc/planning/engines/vllm/overhead.py, and their errors.
+It prints the constants for vllm/overhead.py and sglang/memory.py, and their errors.
 """
 
-import csv
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from gqa_calc.planning.engines.vllm import has_fast_links, overhead
+from gqa_calc.planning.engines.server import has_nvlink
+from gqa_calc.planning.engines.sglang import memory
+from gqa_calc.planning.engines.vllm import overhead
 from gqa_calc.planning.engines.vllm.releases import release_at
 from gqa_calc.planning.hardware import load_hardware
+from tests.oracles.accuracy import rows as read
 
 GIB = 2**30
 COVERED = 0.98  # of the starts, by the margin, when each source is left out of the fit in turn
@@ -24,8 +25,7 @@ class Start(NamedTuple):
 
 
 def starts():
-    with (Path(__file__).parents[1] / "planning" / "vllm_starts.csv").open() as file:
-        return [_start(row) for row in csv.DictReader(file)]
+    return [_start(row) for row in read("vllm_starts")]
 
 
 def _start(row):
@@ -35,7 +35,7 @@ def _start(row):
         sampler_bytes=release.sampler_bytes,
         charges_graphs=release.charges_graphs,
         extensible=release.extensible,
-        has_fast_links=has_fast_links(gpu),
+        has_nvlink=has_nvlink(gpu),
         shared_memory=gpu.shared_memory,
     )
     used = gpu.memory_bytes / GIB * float(row["utilization"])
@@ -110,7 +110,20 @@ def fit_all():
     return Fitted(each, image_kib, (floor, share), floor + share * unsure, shortfalls)
 
 
+def sglang_start_up():
+    """For each kind of machine, the GiB that each start found taken before its weights loaded."""
+    taken = {}
+    for row in read("sglang_starts"):
+        gpu, free = load_hardware(row["gpu"]), float(row["free_gib"])
+        taken.setdefault(memory.machine_kind(gpu, int(row["gpus"])), []).append(gpu.memory_bytes / GIB - free)
+    return taken
+
+
 def main():
+    taken = sglang_start_up()
+    medians = {kind: round(float(np.median(sizes)), 2) for kind, sizes in taken.items()}
+    worst = max(max(sizes) - medians[kind] for kind, sizes in taken.items())
+    print(f"START_UP_GIB = {medians}\nSGLang: no start needed over {worst:.2f} GiB more\n")
     rows, fitted = starts(), fit_all()
     print(f"GIB_EACH = {fitted.gib_each}\nIMAGE_KIB = {fitted.image_kib}")
     print(f"MARGIN_GIB, MARGIN_SHARE = {fitted.margin}")

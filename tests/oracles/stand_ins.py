@@ -24,6 +24,10 @@ class _Thing(metaclass=_Kind):
     def __call__(self, *args, **options):
         return self
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source, handler):
+        return {"type": "any"}
+
     def __index__(self):
         return 1
 

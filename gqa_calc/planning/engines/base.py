@@ -208,8 +208,8 @@ class Engine(ABC):
 
     def refuse(self, what: str) -> InputError:
         return InputError(
-            f"gqa-calc has no rule for how {self.name} allocates {what} in {self.model.name}. The engine may"
-            " need several times the architecture's minimum, so start it and read its log."
+            f"gqa-calc has no rule for how {self.name} allocates {what} in {self.model.name}, which may be"
+            " far from the architecture's minimum; try another --engine, or start it and read its log."
         )
 
     def refuse_setting(self, name: str) -> InputError:

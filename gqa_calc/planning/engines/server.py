@@ -13,7 +13,8 @@ from gqa_calc.layers import Latent
 from gqa_calc.model import Model
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines.base import Engine, Remedy
-from gqa_calc.planning.placement import Layout, Replica, parts_of
+from gqa_calc.planning.hardware import Hardware
+from gqa_calc.planning.placement import Layout, Pool, Replica, Stage, parts_of
 from gqa_calc.planning.record import Fit
 from gqa_calc.planning.weights import WEIGHT_BITS, in_16_bits
 from gqa_calc.sources.hub import SITE, Repo
@@ -25,6 +26,8 @@ Flags = Mapping[str, object]  # True stands alone; None, False and 0 are left ou
 HEAD_ADDRESS = "HEAD_IP"
 SHARED_UTILIZATION = 0.8  # where the operating system needs its part of the same memory
 FP8_BLOCK = 128
+LATENT_HEAD_DIM = 128  # of the keys and values that a latent stands for, in published models
+REPACKING_MARGIN = 0.01  # kernels repack and pad quantized weights, which adds about this share in logs
 
 # The length that each family was trained at, where its makers document YaRN for up to 4 times that
 _YARN_LENGTHS = {
@@ -55,6 +58,15 @@ def spell(flags: Flags) -> str:
         if value
     ]
     return "".join(f" {word}" for word in words)
+
+
+def has_fast_links(gpu: Hardware) -> bool:
+    """Faster than any PCIe."""
+    return (gpu.link_bytes_per_s or 0) > 100e9
+
+
+def has_nvlink(gpu: Hardware) -> bool:
+    return gpu.vendor == "nvidia" and has_fast_links(gpu)
 
 
 def dotted(version: Version) -> str:
@@ -133,6 +145,10 @@ class Server(Engine):
 
     def as_stored(self, model: Model) -> Model:
         return replace(model, weights=model.weights and in_16_bits(model.weights))
+
+    @property
+    def has_tower(self) -> bool:
+        return bool(self.model.weights and Role.TOWER in self.model.weights.outside)
 
     def has_latents(self, *, sparse: bool = False) -> bool:
         return any(
@@ -224,24 +240,28 @@ class Server(Engine):
 
     def remedies(self, row: Fit) -> Iterator[Remedy]:
         yield from super().remedies(row)
-        if self.model.weights and Role.TOWER in self.model.weights.outside:
+        if self.has_tower:
             yield "no vision or audio", [{"text_only": True}]
 
     def held_weights(self, layout: Layout, layers: range) -> Counter[Role] | None:
-        """Quantized latent attention also keeps its up-projections in 16 bits, to decode with."""
-        held, weights = super().held_weights(layout, layers), self.model.weights
-        if (
-            held
-            and weights
-            and weights.quantization == "fp8"
-            and not isinstance(self.deployment.weights, int)
-        ):
-            for part, count in parts_of(self.model, layers).items():
-                if isinstance(part, Latent) and part.rope_dim:
-                    held[Role.ATTENTION] += (
-                        count * 2 * part.latent_dim * part.query_heads * 2 * 128 // layout.tp
-                    )
+        """Latent attention keeps a second, 16-bit copy of its up-projections, to decode with."""
+        held = super().held_weights(layout, layers)
+        if held is None or isinstance(self.deployment.weights, int):
+            return held
+        for part, count in parts_of(self.model, layers).items():
+            if isinstance(part, Latent) and part.rope_dim:
+                values = part.latent_dim * part.query_heads * 2 * LATENT_HEAD_DIM
+                held[Role.ATTENTION] += count * 2 * values // layout.tp
         return held
+
+    def stage(
+        self, layout: Layout, layers: range, pool: Pool, *, overhead: float, reserved: float, margin: float
+    ) -> Stage:
+        stage = super().stage(layout, layers, pool, overhead=overhead, reserved=reserved, margin=margin)
+        is_quantized = self.model.weights and self.model.weights.quantization
+        if stage.margin_bytes and is_quantized and self.weights_basis != "given":
+            return stage._replace(margin_bytes=round(margin + REPACKING_MARGIN * stage.weights_bytes))
+        return stage
 
     def node_notes(self, replica: Replica, also: str = "") -> list[str]:
         if (nodes := self.nodes(replica.layout)) == 1:

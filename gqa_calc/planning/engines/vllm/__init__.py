@@ -3,29 +3,32 @@
 import json
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from gqa_calc.dtypes import CacheType, parse_cache_type
 from gqa_calc.errors import InputError
 from gqa_calc.layers import Indexer, Recurrent
+from gqa_calc.model import Model
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines.base import ASSUMED_VOCAB_SIZE, ASSUMED_WIDTH, Launcher, Remedy
-from gqa_calc.planning.engines.server import HEAD_ADDRESS, SHARED_UTILIZATION, Flags, Server, spell
+from gqa_calc.planning.engines.server import (
+    HEAD_ADDRESS,
+    SHARED_UTILIZATION,
+    Flags,
+    Server,
+    has_nvlink,
+    spell,
+)
 from gqa_calc.planning.engines.vllm import blocks, overhead, pages, support
 from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWEST, OLDEST, release_at
-from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
 from gqa_calc.planning.record import Fit
-from gqa_calc.units import GIB
-from gqa_calc.weights import Role
+from gqa_calc.units import GIB, format_bytes
+from gqa_calc.weights import Role, total
 
 # Taken before vLLM starts to count: the CUDA context, and NCCL's set-up
 CONTEXT_BYTES, NCCL_BYTES = GIB // 2, 13 * GIB // 10
-
-
-def has_fast_links(gpu: Hardware) -> bool:
-    """NVLink, which is past any PCIe."""
-    return gpu.vendor == "nvidia" and (gpu.link_bytes_per_s or 0) > 100e9
 
 
 class Vllm(Server):
@@ -88,15 +91,21 @@ class Vllm(Server):
     def _has_states(self) -> bool:
         return any(isinstance(part, Recurrent) for part in self.model.parts)
 
-    @cached_property
-    def _has_tower(self) -> bool:
-        return bool(self.model.weights and Role.TOWER in self.model.weights.outside)
-
     @property
     def caches_prefixes(self) -> bool:
         return self.release.caches_states or not self._has_states
 
     # Memory
+
+    def _trimmed(self, model: Model) -> Model:
+        """N-gram tables, which are embeddings inside a layer, stay in the host's memory."""
+        model = super()._trimmed(model)
+        if not (model.weights and total(model.weights.layers, Role.EMBEDDING).parameters):
+            return model
+        layers = tuple(
+            {r: size for r, size in each.items() if r != Role.EMBEDDING} for each in model.weights.layers
+        )
+        return replace(model, weights=replace(model.weights, layers=layers))
 
     def place(self, layout: Layout) -> Replica:
         self.check_slices(layout, of_experts=not self.release.cuts_expert_blocks)
@@ -155,7 +164,7 @@ class Vllm(Server):
             vocab_size=model.vocab_size or ASSUMED_VOCAB_SIZE,
             mlp_width=(weights and weights.mlp_width) or (0 if experts else 4 * width),
             active_experts=experts,
-            has_tower=self._has_tower and layers.start == 0,
+            has_tower=self.has_tower and layers.start == 0,
             is_sparse=any(isinstance(part, Indexer) for part in model.parts),
             tp=layout.tp,
             dp=layout.dp,
@@ -165,7 +174,7 @@ class Vllm(Server):
             eager=self.deployment.eager,
             charges_graphs=self.release.charges_graphs,
             extensible=self.release.extensible,
-            has_fast_links=has_fast_links(self.gpu),
+            has_nvlink=has_nvlink(self.gpu),
             shared_memory=self.gpu.shared_memory,
         )
 
@@ -183,6 +192,9 @@ class Vllm(Server):
         notes = [f"vLLM may use {self._utilization:.0%} of each {self.gpu.name}, for {limits}."]
         if not self.model.vocab_size:
             notes.append(f"The vocabulary is taken as {ASSUMED_VOCAB_SIZE:,} tokens.")
+        stored = self.deployment.model.weights
+        if stored and (tables := total(stored.layers, Role.EMBEDDING).stored_bytes):
+            notes.append(f"vLLM keeps the n-gram tables in {format_bytes(tables)} of the host's memory.")
         return notes + super().assumptions(replica)
 
     @property

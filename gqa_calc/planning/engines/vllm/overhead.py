@@ -29,7 +29,7 @@ class Profile(NamedTuple):
     eager: bool
     charges_graphs: bool
     extensible: bool
-    has_fast_links: bool
+    has_nvlink: bool
     shared_memory: bool
 
 
@@ -80,7 +80,7 @@ def terms(profile: Profile, image_kib: float = IMAGE_KIB) -> Terms:
         graphs=profile.layers / 100 * (1 + min(profile.sequences / GRAPH_SEQUENCES, 1)) if captures else 0,
         warm_up=int(profile.extensible),
         sparse_workspace=int(profile.is_sparse),
-        link_buffers=int(profile.has_fast_links and profile.tp * profile.dp > 1),
+        link_buffers=int(profile.has_nvlink and profile.tp * profile.dp > 1),
         system=int(profile.shared_memory),
     )
 

@@ -1,0 +1,243 @@
+"""SGLang: a static fraction of the memory holds the weights and the pools, and nothing is profiled."""
+
+import json
+import shlex
+from collections import Counter
+from functools import cached_property
+
+from gqa_calc.dtypes import CacheType, parse_cache_type
+from gqa_calc.errors import InputError
+from gqa_calc.layers import Attention, Indexer, Latent, Part, Recurrent
+from gqa_calc.planning.deployment import Deployment
+from gqa_calc.planning.engines.base import Launcher
+from gqa_calc.planning.engines.server import HEAD_ADDRESS, SHARED_UTILIZATION, Flags, Server, spell
+from gqa_calc.planning.engines.sglang import memory
+from gqa_calc.planning.engines.sglang.pools import Pools, Sizes
+from gqa_calc.planning.placement import Layout, Replica, parts_of, split_layers
+from gqa_calc.planning.record import Fit
+from gqa_calc.units import GIB, ceil_div
+from gqa_calc.weights import Role
+
+MAX_SEQUENCES, MAX_DRAFTING_SEQUENCES = 4096, 48
+_HEAD_PORT = 20_000
+
+# Families whose sliding layers have a pool of their own. From 1.0 that is all but a few.
+_WINDOW_POOLS = ("gemma4_text", "gemma4_unified_text", "gpt_oss", "llama4_text", "mimo_v2_flash")
+_NO_WINDOW_POOLS = ("gemma3_text", "gemma3n_text", "step3p5")
+_SKIPS_ITS_TOWER = ("gemma4_text", "kimi_linear", "minimax_m3_vl_text", "muse_glimmer_text")
+
+
+class Sglang(Server):
+    title = "SGLang"
+    versions = ((0, 5), (1, 0))
+
+    def __init__(self, deployment: Deployment) -> None:
+        super().__init__(deployment)
+        self._is_1_0 = self.number >= (1, 0)
+        self.check_cache_type(("bf16", "fp16", "fp8"))
+        self.needs_capability(8.0 if self._is_1_0 else 7.5, "its kernels", "try --engine llama.cpp")
+        if self.has_latents(sparse=True):
+            self.needs_capability(9.0, "sparse latent attention")
+        if self.has_latents() and self.dtype.name == "fp8":
+            self.needs_capability(8.9, "an fp8 latent cache", "set --kv-dtype to bf16")
+        if deployment.text_only and not (self._is_1_0 and self.model.family in _SKIPS_ITS_TOWER):
+            raise InputError(f"{self.name} cannot leave out a tower of {self.model.name}; drop --text-only.")
+
+    def default_dtype(self) -> CacheType:
+        if self._is_blackwell and self.has_latents(sparse=True):
+            return parse_cache_type("fp8")
+        return super().default_dtype()
+
+    @property
+    def _is_blackwell(self) -> bool:
+        return int(self.capability or 0) == 10
+
+    @property
+    def batched_tokens(self) -> int:
+        return self.deployment.batched_tokens or memory.tier_of(self.gpu).chunk_tokens
+
+    def fraction(self, layout: Layout) -> float:
+        """The launch line always states it, since versions and vision towers move the default."""
+        asked = self.deployment
+        if asked.utilization:
+            return asked.utilization
+        fraction = memory.default_fraction(
+            self.gpu,
+            layout,
+            step_tokens=asked.batched_tokens * layout.dp if asked.batched_tokens else self.batched_tokens,
+            sequences=asked.max_sequences,
+            eager=asked.eager,
+            is_latent=self.has_latents(),
+        )
+        if self.has_tower:
+            fraction = round(fraction * memory.VISION_FACTOR, 3)
+        return min(fraction, SHARED_UTILIZATION) if self.gpu.shared_memory else max(fraction, 0.001)
+
+    # Memory
+
+    def place(self, layout: Layout) -> Replica:
+        self.check_slices(layout, of_experts=True)
+        if self.deployment.mtp and layout.pp > 1:
+            raise InputError("SGLang does not draft over pipeline stages; leave out --mtp or --pp.")
+        start_up = GIB * memory.START_UP_GIB[memory.machine_kind(self.gpu, layout.gpus)]
+        reserved = (self.gpu.memory_bytes - start_up) * (1 - self.fraction(layout))
+        if reserved < GIB:
+            raise InputError(
+                f"--utilization {self.fraction(layout):g} leaves SGLang under 1 GiB for its activations and"
+                " graphs, which are outside the static fraction; lower it."
+            )
+        overhead = start_up + (memory.IMAGE_CACHE_BYTES if self.has_tower else 0)
+        margin = memory.MARGIN_GIB * GIB + memory.MARGIN_SHARE * start_up
+        stages = []
+        for layers in split_layers(self.model, layout.pp):
+            pool = Pools(self._sizes(layers, layout.tp))
+            stages.append(
+                self.stage(layout, layers, pool, overhead=overhead, reserved=reserved, margin=margin)
+            )
+        default_cap = max(MAX_DRAFTING_SEQUENCES // layout.dp, 1) if self.deployment.mtp else MAX_SEQUENCES
+        return Replica(
+            layout, stages, max_sequences=self.deployment.max_sequences or default_cap, max_seq=self.max_seq
+        )
+
+    def held_weights(self, layout: Layout, layers: range) -> Counter[Role] | None:
+        """Under data-parallel attention, all the ranks share one copy of the dense MLPs and of the head."""
+        held = super().held_weights(layout, layers)
+        if held and layout.dp > 1:
+            held[Role.MLP] //= layout.dp
+            held[Role.HEAD] //= layout.dp
+        return held
+
+    @cached_property
+    def _window(self) -> int:
+        """That of the layers in the window pool; 0 where there is no such pool."""
+        family, windows = self.model.family, {part.window for part in self.model.attention}
+        has_pool = family not in _NO_WINDOW_POOLS if self._is_1_0 else family in _WINDOW_POOLS
+        return max(window or 0 for window in windows) if has_pool and None in windows else 0
+
+    def _sizes(self, layers: range, tp: int) -> Sizes:
+        parts, totals = parts_of(self.model, layers), Counter[str]()
+        for part, count in parts.items():
+            pool, size = self._size(part, tp)
+            totals[pool] += count * size
+        indexer = next((part for part in self.model.parts if isinstance(part, Indexer)), None)
+        if indexer and self.has_latents() and not self._is_1_0:  # layers that reuse an index keep one too
+            unindexed = (
+                sum(count for part, count in parts.items() if isinstance(part, Latent)) - parts[indexer]
+            )
+            totals["full"] += unindexed * self._size(indexer, tp)[1]
+        return Sizes(
+            full_bytes=totals["full"],
+            window_bytes=totals["window"],
+            window_tokens=self._window + self.batched_tokens,
+            state_bytes=totals["state"],
+            state_slots=5 if self._is_1_0 else 3,
+            draft_states=self.deployment.mtp + 1 if self.deployment.mtp else 0,
+            page_tokens=self._page_tokens,
+        )
+
+    def _size(self, part: Part, tp: int) -> tuple[str, int]:
+        """A part's pool, and its bytes there for one token or one slot."""
+        is_minimax = self.model.family == "minimax_m3_vl_text"
+        match part:
+            case Attention(ratio=1) if not part.top_k or is_minimax:
+                # Gemma's layers that read another's cache are given one all the same.
+                return "window" if part.window and self._window else "full", part.row_bytes(self.dtype, tp)
+            case Latent(ratio=1, window=None, shared=False):
+                is_scaled = (
+                    part.top_k
+                    and self.dtype.name == "fp8"
+                    and self.gpu.vendor != "amd"
+                    and not self._is_blackwell
+                )
+                scaled = part.latent_dim + 4 * ceil_div(part.latent_dim, 128) + 2 * part.rope_dim
+                return "full", scaled if is_scaled else part.row_bytes(self.dtype)
+            case Indexer(ratio=1):
+                return "full", 2 * part.head_dim if is_minimax else part.head_dim + 4 * ceil_div(
+                    part.head_dim, 128
+                )
+            case Recurrent() if part.mixer not in (
+                "mamba",
+                "linear_attention",
+            ) and self.model.parts.keys() - {part}:
+                return "state", 2 * part.conv_channels(tp) * (part.conv_kernel - 1) + 4 * part.state_values(
+                    tp
+                )
+        raise self.refuse(f"the {part.kind.replace('_', '-')} layers")
+
+    @cached_property
+    def _page_tokens(self) -> int:
+        if self.model.family == "minimax_m3_vl_text":
+            return 128
+        has_states = any(isinstance(part, Recurrent) for part in self.model.parts)
+        return 64 if self.has_latents(sparse=True) or (self._is_blackwell and not has_states) else 1
+
+    # What the user reads and types
+
+    def assumptions(self, replica: Replica) -> list[str]:
+        fraction = f"{self.fraction(replica.layout):.1%}"
+        note = f"SGLang's weights and pools may use {fraction} of each {self.gpu.name}."
+        return [note, *super().assumptions(replica)]
+
+    @property
+    def how_to_settle(self) -> str:
+        return 'pass the sum of the sizes in its "Cache is allocated" log lines as --kv-budget'
+
+    def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
+        if not row.kv_tokens or row.max_batch_limit == "model":
+            return []
+        return [("SGLang will log", f"max_total_num_tokens of about {row.kv_tokens:,}")]
+
+    def launcher(self, replica: Replica) -> Launcher:
+        start = f"python -m sglang.launch_server --model-path {shlex.quote(self.checkpoint.location)}"
+        rest = spell({**self._layout_flags(replica.layout), **self._flags(replica.layout)})
+
+        def line(seq: int, batch: int) -> str:
+            yarn, key = self.yarn(seq), "rope_parameters" if self._is_1_0 else "rope_scaling"
+            overrides = yarn and json.dumps(self.rope_overrides(yarn, key))
+            return f"{start} --context-length {seq}{rest}{spell({'--json-model-override-args': overrides})}"
+
+        return line
+
+    def _layout_flags(self, layout: Layout) -> Flags:
+        """Its --tp-size counts all the ranks, and its data-parallel attention divides them."""
+        ranks, nodes = layout.tp * layout.dp, self.nodes(layout)
+        flags: dict[str, object] = {"--tp-size": ranks > 1 and ranks}
+        if layout.dp > 1 and self._is_1_0:
+            flags["--attn-dp-size"] = layout.dp
+        elif layout.dp > 1:
+            flags |= {"--dp-size": layout.dp, "--enable-dp-attention": True}
+        flags |= {"--ep-size": layout.ep and ranks, "--pp-size": layout.pp > 1 and layout.pp}
+        if nodes > 1:
+            flags |= {
+                "--nnodes": nodes,
+                "--node-rank": "0",
+                "--dist-init-addr": f"{HEAD_ADDRESS}:{_HEAD_PORT}",
+            }
+        return flags
+
+    def _flags(self, layout: Layout) -> Flags:
+        asked = self.deployment
+        cache_flag = "fp8_e4m3" if self.dtype.name == "fp8" else self.default_dtype().name == "fp8" and "bf16"
+        flags: dict[str, object] = {
+            "--mem-fraction-static": self.fraction(layout),
+            "--revision": self.checkpoint.revision,
+            "--trust-remote-code": self.model.remote_code,
+            "--kv-cache-dtype": cache_flag,
+            "--quantization": self.checkpoint.quantizes and "fp8",
+            "--chunked-prefill-size": asked.batched_tokens and asked.batched_tokens * layout.dp,
+            "--max-running-requests": asked.max_sequences and asked.max_sequences * layout.dp,
+            "--language-model-only": asked.text_only,
+        }
+        graphs = ("prefill-cuda-graph", "decode-cuda-graph") if self._is_1_0 else ("cuda-graph",)
+        flags |= {f"--disable-{name}": asked.eager for name in graphs}
+        if asked.mtp:
+            flags |= {
+                "--speculative-algorithm": "EAGLE",
+                "--speculative-num-steps": asked.mtp,
+                "--speculative-eagle-topk": 1,
+                "--speculative-num-draft-tokens": asked.mtp + 1,
+            }
+        return flags
+
+    def launch_notes(self, replica: Replica, seq: int) -> list[str]:
+        return self.node_notes(replica) + super().launch_notes(replica, seq)
