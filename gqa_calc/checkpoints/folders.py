@@ -4,33 +4,35 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 
 from gqa_calc.errors import InputError
-from gqa_calc.sources import Source, file_kind, load_model, locate
+from gqa_calc.sources import Source, checkpoint
 from gqa_calc.sources.files import read_json, reading
 from gqa_calc.sources.hub import Repo
-from gqa_calc.sources.safetensors import shards
+from gqa_calc.sources.safetensors_header import header, shards
 from gqa_calc.units import format_bytes
 
-_COMPANIONS = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.txt", "*.py", "LICENSE*")
+_COMPANIONS = (
+    "*.json", "*.jinja", "*.model", "*.model.v*", "*.tiktoken", "*.txt", "*.py", "*.md",
+    "README*", "LICEN[CS]E*", "[Ll]icen[cs]e*", "NOTICE*", "Notice*", "COPYING*", "USE_POLICY*",
+)  # fmt: skip
+_CHAT_TEMPLATES = "additional_chat_templates/*.jinja"
+# These describe weights that the result does not have. Mistral's params.json goes with its consolidated ones.
+_OF_OTHER_WEIGHTS = ("config.json", "*.index.json", "params.json", "adapter_config.json")
+
+
+def user_path(path: Source) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's method raises for an unknown user)
 
 
 def find(source: Source) -> tuple[Path | Repo, dict[str, Any]]:
     """Where a checkpoint's config is, and its values. A preset stands for the hub id that it names."""
-    place = locate(source)
-    if isinstance(place, Path) and not place.is_dir() and file_kind(place) != "json":
-        named = load_model(place).source or ""
-        if not (repo := named.startswith("https://") and Repo.parse(named)):
-            raise InputError(
-                f"{source} is not a transformers checkpoint; give a config.json, its folder or a hub id."
-            )
-        place = repo
-    if isinstance(place, Path) and place.is_dir():
-        place /= "config.json"
+    place = checkpoint(source)
     path = place.config() if isinstance(place, Repo) else place
     with reading(path):
         return place, read_json(path)
@@ -38,46 +40,74 @@ def find(source: Source) -> tuple[Path | Repo, dict[str, Any]]:
 
 def with_weights(place: Path | Repo) -> Path:
     """The folder of a checkpoint whose safetensors are all there, downloaded if need be."""
-    if isinstance(place, Repo):
-        from huggingface_hub import snapshot_download
-
-        with place.explained():
-            wanted = [*_COMPANIONS, "model*.safetensors"]
-            folder = Path(
-                snapshot_download(
-                    place.id, revision=place.revision, allow_patterns=wanted, ignore_patterns="*/*"
-                )
-            )
-    else:
-        folder = place.parent
+    folder = _download(place) if isinstance(place, Repo) else place.parent
     if not shards(folder):
+        name = (
+            f"{place.id}, on the hub or (if that is out of reach) in its cache,"
+            if isinstance(place, Repo)
+            else folder
+        )
         raise InputError(
-            f"{getattr(place, 'id', folder)} has no model.safetensors. Weights in .bin or .pt files are"
+            f"{name} has no model.safetensors. Weights in .bin or .pt files are"
             " pickles, which can run code, so gqa-calc never opens them; convert them to safetensors first."
         )
-    if missing := [path for path in shards(folder) if not path.exists()]:
-        raise InputError(f"{missing[0]} is missing; download the whole checkpoint.")
+    if missing := [path for path in shards(folder) + _companions(folder) if not path.exists()]:
+        raise InputError(f"{missing[0]} is missing, or a broken link; download the whole checkpoint.")
     return folder
 
 
+def _download(repo: Repo) -> Path:
+    from huggingface_hub import snapshot_download
+
+    download = partial(snapshot_download, repo.id, revision=repo.revision)
+    with repo.explained():
+        download(allow_patterns=_CHAT_TEMPLATES)
+        return Path(download(allow_patterns=[*_COMPANIONS, "model*.safetensors"], ignore_patterns="*/*"))
+
+
+def tensor_files(folder: Path) -> dict[str, Path]:
+    return {name: shard for shard in shards(folder) for name in header(shard)}
+
+
+def lacking(folder: Path, name: str) -> InputError:
+    return InputError(
+        f"{folder} has no weights for {name}; give the whole checkpoint of a causal language model."
+    )
+
+
+def _companions(folder: Path) -> list[Path]:
+    """The tokenizer, chat templates and licence: what a checkpoint has beside its config and weights."""
+    paths = [*folder.iterdir(), *folder.glob(_CHAT_TEMPLATES)]  # glob would pass over a broken link
+    return [
+        path
+        for path in paths
+        if any(map(path.match, _COMPANIONS))
+        and not any(map(path.match, _OF_OTHER_WEIGHTS))
+        and not path.is_dir()
+    ]
+
+
 def copy_companions(source: Path, target: Path) -> None:
-    """The tokenizer, chat template and licence: what a checkpoint has beside its config and weights."""
-    for path in {path for pattern in _COMPANIONS for path in source.glob(pattern)}:
-        if path.is_file() and not path.name.endswith(".index.json") and not (target / path.name).exists():
-            shutil.copyfile(path, target / path.name)
+    for path in _companions(source):
+        if not (copy := target / path.relative_to(source)).exists():
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, copy)
 
 
-def check_target(target: Path, source: Path | Repo) -> None:
+def check_target(target: Path, *sources: Path | Repo) -> None:
     if os.path.lexists(target):
         raise InputError(f"{target} exists, and gqa-calc never writes over a checkpoint; name a new folder.")
-    if not target.resolve().parent.is_dir():
+    if not target.parent.is_dir():
         raise InputError(f"There is no folder {target.parent} to make {target.name} in; create it first.")
-    if isinstance(source, Path) and target.resolve().is_relative_to(source.parent.resolve()):
-        raise InputError(f"{target} is inside the source, which stays untouched; name a folder beside it.")
+    for source in sources:
+        if isinstance(source, Path) and target.parent.resolve().is_relative_to(source.parent.resolve()):
+            raise InputError(
+                f"{target} is inside the source, which stays untouched; name a folder beside it."
+            )
 
 
 def check_space(target: Path, needed: int) -> None:
-    if needed > (free := shutil.disk_usage(target.resolve().parent).free):
+    if needed > (free := shutil.disk_usage(target.parent).free):
         raise InputError(
             f"{target} needs {format_bytes(needed)}, and its disk has {format_bytes(free)} free; make room."
         )

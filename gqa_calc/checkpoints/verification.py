@@ -10,10 +10,10 @@ from gqa_calc.checkpoints import folders
 from gqa_calc.checkpoints.measure import build, measure
 from gqa_calc.checkpoints.text import quiet
 from gqa_calc.errors import InputError
-from gqa_calc.options import option
+from gqa_calc.options import one_count, one_length, option
 from gqa_calc.sources import Source, load_model
 from gqa_calc.sources.config import text_keys
-from gqa_calc.units import Count, parse_count
+from gqa_calc.units import Count
 
 DEFAULT_SEQ = 16_384
 
@@ -48,11 +48,11 @@ def verify(
         model = None
     longest = model.max_seq if model else text_keys(values).optional("max_position_embeddings", "n_positions")
     with option("seq"):
-        seq = min(longest or DEFAULT_SEQ, DEFAULT_SEQ) if seq is None else parse_count(seq)
+        seq = min(longest or DEFAULT_SEQ, DEFAULT_SEQ) if seq is None else one_length(seq)
     with option("batch"):
-        batch = parse_count(batch)
+        batch = one_count(batch, 9_999)
     with option("source-seq"):
-        source_tokens = None if source_seq is None else parse_count(source_seq)
+        source_tokens = None if source_seq is None else one_length(source_seq)
     quiet()
     try:
         with warnings.catch_warnings(action="ignore"):

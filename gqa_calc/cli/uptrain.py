@@ -18,6 +18,10 @@ def command(
         Path, typer.Option(metavar="FILE", help="UTF-8 text to train on. Its start is held out.")
     ],
     tokens: Annotated[str, typer.Option(metavar="N", help="Tokens to train on, such as 50M.")],
+    teacher: Annotated[
+        o.One,
+        typer.Option(metavar="MODEL", help="Learn this model's predictions: the one that was converted."),
+    ] = None,
     seq: Annotated[o.One, typer.Option(metavar="N", help="Tokens in each sequence. Default: 512.")] = None,
     batch: Annotated[str, typer.Option(metavar="N", help="Sequences in each step of each process.")] = "4",
     learning_rate: Annotated[float, typer.Option(metavar="RATE", help="AdamW's peak rate.")] = 1e-4,
@@ -42,6 +46,7 @@ def command(
                 target,
                 text=text,
                 tokens=tokens,
+                teacher=teacher,
                 seq=seq,
                 batch=batch,
                 learning_rate=learning_rate,
@@ -54,7 +59,7 @@ def command(
         return
     out.export_one(done, [])
     if out.wants_table:
-        resumed = f", resumed at step {done.resumed_at_step:,}" * bool(done.resumed_at_step)
+        resumed = f", resumed at step {done.resumed_at_step:,}" if done.resumed_at_step else ""
         show(
             styled(
                 (f"Wrote {done.target}", "bold green"),

@@ -1,77 +1,70 @@
-"""What g costs in quality (`make quality`, about half an hour on two cores).
+"""What g costs in quality: the table in docs/conversion.md.
 
-Trains a small MHA model on the bytes of Python's standard library, converts it to each g by each
-method, uptrains each for 5% of the budget, and prints the loss on held-out text as a Markdown table.
+    python -m tests.benchmarks.quality MODEL --groups 1 --text FIT.txt --test LIKE.txt UNLIKE.txt
+
+Converts MODEL by each method, and prints each result's loss on each test file as a Markdown table. The losses
+are taken by stock transformers. With --keep, results stay in that folder, and those there are not made again.
 """
 
-import random
-import sysconfig
+import argparse
 import tempfile
-from math import log
 from pathlib import Path
+from statistics import fmean
 
-from gqa_calc import cache_size
-from gqa_calc.checkpoints import convert, uptrain
-from tests.tiny import save_checkpoint
+import torch
+import transformers
 
-BUDGET = 12_000_000
-HEADS = 8
-TRAINING = {"seq": 256, "batch": 16}
-SHAPE = {
-    "hidden_size": 128,
-    "intermediate_size": 352,
-    "num_hidden_layers": 4,
-    "num_attention_heads": HEADS,
-    "num_key_value_heads": HEADS,
-    "max_position_embeddings": TRAINING["seq"],
-}
-RATE, UPTRAINING_RATE = 3e-3, 1e-3
+from gqa_calc.checkpoints import convert
+from gqa_calc.output.progress import progress
+
+METHODS = ("mean", "first", "random", "fit", "fit-text")
+LABELS = {"fit": "`fit`, no text", "fit-text": "`fit --text`"}
 
 
-def write_texts(folder):
-    """Two texts with the same held-out start: one to train on, and a fresh one to uptrain on."""
-    library = Path(sysconfig.get_path("stdlib"))
-    files = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
-    whole = "".join(path.read_bytes().decode("ascii", "ignore") for path in files).replace("\0", "")
-    pieces = [whole[start : start + 1024] for start in range(0, len(whole), 1024)]
-    random.Random(0).shuffle(pieces)
-    split = 16 + BUDGET // 1000
-    (folder / "train.txt").write_text("".join(pieces[:split]))
-    (folder / "uptrain.txt").write_text("".join(pieces[:8] + pieces[split:]))
+def spread_rows(tokenizer, file, seq, count):
+    tokens = tokenizer(file.read_text(encoding="utf-8"), add_special_tokens=False)["input_ids"]
+    rows = torch.tensor(tokens[: len(tokens) // seq * seq]).view(-1, seq)
+    return rows[torch.linspace(0, len(rows) - 1, min(count, len(rows))).long()]
+
+
+@torch.no_grad()
+def losses(folder, tests):
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    return [fmean(model(row, labels=row).loss.item() for row in rows.split(1)) for rows in tests]
 
 
 def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_texts(folder)
-        save_checkpoint(folder / "untrained", **SHAPE)
-        mha = folder / "mha"
-        uptrain(
-            folder / "untrained",
-            mha,
-            text=folder / "train.txt",
-            tokens=BUDGET,
-            learning_rate=RATE,
-            **TRAINING,
-        )
-        print("| g | Method | Cache, B a token | Loss, converted | Loss, uptrained |\n|--:|---|--:|--:|--:|")
-        for groups, method in [
-            (HEADS, "none"),
-            *((g, m) for g in (4, 2, 1) for m in ("mean", "first", "random")),
-        ]:
-            source = (
-                mha
-                if groups == HEADS
-                else convert(mha, folder / f"{groups}-{method}", groups, method=method).target
-            )
-            settings = {
-                "text": folder / "uptrain.txt",
-                "tokens": BUDGET // 20,
-                "learning_rate": UPTRAINING_RATE,
-            }
-            done = uptrain(source, f"{source}-uptrained", **settings, **TRAINING)
-            losses = f"{log(done.perplexity_before):.3f} | {log(done.perplexity_after):.3f}"
-            print(f"| {groups} | {method} | {cache_size(source, 1).kv_bytes:,} | {losses} |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("--groups", type=int, required=True)
+    parser.add_argument("--text", type=Path, required=True, help="to fit on")
+    parser.add_argument("--test", type=Path, required=True, nargs="+", help="to measure on")
+    parser.add_argument("--methods", choices=METHODS, default=METHODS, nargs="+")
+    parser.add_argument("--seq", type=int, default=256)
+    parser.add_argument("--rows", type=int, default=32, help="spread evenly through each test file")
+    parser.add_argument("--keep", type=Path)
+    asked = parser.parse_args()
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(asked.model)
+    tests = [spread_rows(tokenizer, file, asked.seq, asked.rows) for file in asked.test]
+
+    def report(label, folder):
+        print(f"| {label} |", *(f"{loss:.2f} |" for loss in losses(folder, tests)), flush=True)
+
+    print("| Method |", *(f"{file.stem} |" for file in asked.test))
+    print("|---|" + "--:|" * len(tests))
+    report("The source", asked.model)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in asked.methods:
+            method, _, with_text = name.partition("-")
+            target = (asked.keep or Path(scratch)) / name
+            if not target.exists():
+                with progress(name) as advance:
+                    text = asked.text if with_text else None
+                    convert(asked.model, target, asked.groups, method=method, text=text, progress=advance)
+            report(LABELS.get(name, f"`{name}`"), target)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from gqa_calc import InputError
 from gqa_calc.checkpoints import uptrain
-from tests.tiny import save_checkpoint
+from tests.tiny import logits, save_checkpoint
 
 SETTINGS = {"text": "text.txt", "tokens": 20 * 4 * 32, "seq": 32, "learning_rate": 3e-3}
 LINE = "uptrain source target --text text.txt --tokens 2560 --seq 32 --learning-rate 3e-3"
@@ -28,11 +28,12 @@ def test_held_out_perplexity_falls(cli):
     assert sorted(path.name for path in Path().iterdir()) == ["source", "target", "text.txt"]
 
 
-def test_a_resumed_run_ends_where_an_unbroken_one_does():
-    def interrupt(share):
-        if share > 0.6:
-            raise KeyboardInterrupt
+def interrupt(share):
+    if share > 0.6:
+        raise KeyboardInterrupt
 
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does():
     with pytest.raises(KeyboardInterrupt):
         uptrain("source", "resumed", **SETTINGS, progress=interrupt)
     assert not Path("resumed").exists()
@@ -41,6 +42,40 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does():
     assert uptrain("source", "resumed", **SETTINGS).resumed_at_step == 10
     uptrain("source", "unbroken", **SETTINGS)
     torch.testing.assert_close(*(load_file(f"{name}/model.safetensors") for name in ("resumed", "unbroken")))
+
+
+def test_a_run_does_not_resume_on_a_source_that_was_replaced(refusal):
+    with pytest.raises(KeyboardInterrupt):
+        uptrain("source", "target", **SETTINGS, progress=interrupt)
+    save_checkpoint("source", scramble=0.1)
+    assert "other settings (source)" in refusal(LINE)
+
+
+# The weights are 0.3 MB, and Adam's moments, which another library writes, twice that.
+@pytest.mark.parametrize("room", [100_000, 450_000])
+def test_a_full_disk_is_named_and_the_run_resumes(room, cli):
+    resource = pytest.importorskip("resource")
+    with pytest.raises(KeyboardInterrupt):
+        uptrain("source", "target", **SETTINGS, progress=interrupt)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        with pytest.raises(InputError, match="make room"):
+            uptrain("source", "target", **SETTINGS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert cli(LINE, "--json").json["resumed_at_step"] == 10
+
+
+def test_a_teacher_is_followed_and_not_the_text(cli):
+    def distance(name):
+        wanted = logits("teacher").log_softmax(-1)
+        return float((wanted.exp() * (wanted - logits(name).log_softmax(-1))).sum(-1).mean())
+
+    save_checkpoint("teacher", scramble=0.01, num_key_value_heads=4)  # which finds all tokens about as likely
+    save_checkpoint("source", scramble=0.3)
+    assert cli(LINE, "--teacher teacher --learning-rate 3e-2 --json").json["perplexity_after"] > 200
+    assert distance("target") < distance("source") / 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="gloo on loopback")
@@ -57,6 +92,7 @@ def test_two_processes_share_the_tokens():
         ("--seq 65", "give at most 64"),
         ("--learning-rate 5", "between 0 and 1"),
         ("--text short.txt", "too short"),
+        ("--teacher nowhere/", "--teacher"),
     ],
 )
 def test_refusals(options, cause, refusal, write):
