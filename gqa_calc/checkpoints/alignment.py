@@ -104,7 +104,7 @@ def candidates(
     copies = heads // len(old.k)
     centred = seen.keys - seen.keys.mean(2, keepdim=True)  # what all keys share, the softmax ignores
     keys, values = (_by_head(each.repeat_interleave(copies, 1), heads) for each in (centred, seen.values))
-    queries, old = _by_head(seen.queries, heads), old.repeated(copies)
+    queries, old = _by_head(seen.queries, heads), old.evened().repeated(copies)
     output_readers = (old.o @ sensitivity).unflatten(0, (heads, -1)).transpose(1, 2).flatten(2)
     moments = {"values": _moments(values[None], output_readers[None])}
     if len(channels.real):

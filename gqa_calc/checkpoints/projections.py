@@ -21,6 +21,7 @@ class Projections(NamedTuple):
     o: Tensor
     others: Weights  # norms that all heads share, and O's bias
     head_norms: Weights  # norms with a scale for each head: [heads, d]
+    wide_norm: bool  # it divides by the size of all heads together
 
     @classmethod
     def of(cls, weights: Weights, heads: int, groups: int) -> Self:
@@ -36,11 +37,19 @@ class Projections(NamedTuple):
         q, k, v = stacked.split([heads, groups, groups])
         by_head = "q_norm.weight" in others and others["q_norm.weight"].numel() > o.shape[1]
         norms = ("q_norm.weight", "k_norm.weight") if by_head else ()
-        return cls(q, k, v, o, others, {name: others.pop(name).view(-1, o.shape[1]) for name in norms})
+        head_norms = {name: others.pop(name).view(-1, o.shape[1]) for name in norms}
+        return cls(q, k, v, o, others, head_norms, by_head and weights["q_norm.weight"].ndim == 1)
 
     @property
     def has_norms(self) -> bool:
         return any("norm" in name for name in self.others | self.head_norms)
+
+    def evened(self) -> Self:
+        """With key heads of one size, if a norm hides their sizes; else the largest would rule a merge."""
+        if self.wide_norm or not self.has_norms:
+            return self
+        sizes = self.k.norm(dim=(1, 2), keepdim=True).clamp(min=1e-30)
+        return self._replace(k=self.k * sizes.mean() / sizes)
 
     def repeated(self, copies: int) -> Self:
         """The same function, with each KV head there `copies` times."""

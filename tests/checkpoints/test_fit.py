@@ -1,5 +1,6 @@
 """`--method fit`, on tiny checkpoints."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ INTERLEAVED = ("cohere", "cohere2", "glm4")
 TURNING_CHANNELS = {"phi": 8, "glm4": 8}
 UNTURNED_LAYER = {"smollm3": 1, "cohere2": 1}
 LAYER_NORMED = ("cohere", "phi")  # with a norm on Q and K that subtracts their mean
+WIDE_NORMED = ("olmo2", "olmo3")  # and one that spans all heads
 PROSE = "".join(
     f"The {a} {b} saw {n} {c}s.\n"
     for n in range(20)
@@ -45,7 +47,7 @@ def key_map(family, layer, normed):
         factor = torch.polar(torch.tensor(1.0) if normed else 0.5 + torch.rand(()), 6.28 * torch.rand(()))
         matrix[a, a] = matrix[b, b] = factor.real
         matrix[a, b], matrix[b, a] = -factor.imag, factor.imag
-    return matrix
+    return matrix if family in WIDE_NORMED else matrix * (0.5 + torch.rand(()))
 
 
 def make_redundant(folder, family, copies):
@@ -84,7 +86,7 @@ def distance(one, other):
 )
 def test_heads_that_are_maps_of_one_another_merge_without_loss(family, settings, tmp_path):
     shape = {"num_attention_heads": 8, "num_key_value_heads": 4, "hidden_size": 128, "shard": "1GB"}
-    shape["layer_norm_eps"] = 1e-12  # or a rescaled head would differ after its norm
+    shape |= {"layer_norm_eps": 1e-12, "rms_norm_eps": 1e-12}  # or a norm would not undo a rescaling
     source = save_checkpoint(tmp_path / "source", family, scramble=0.1, **settings | shape)
     make_redundant(source, family, {2: 0, 3: 1})  # so neighbours are the wrong ones to merge
     convert(source, "fit", 2, **QUICK)
@@ -189,7 +191,7 @@ def test_text_comes_from_all_through_each_file_and_none_held_out_is_fitted_on(tm
     fitted, held_out = (
         calibration.tokenizer.batch_decode(rows) for rows in (calibration.text, calibration.held_out)
     )
-    starts = [int(row.replace(" ", "")[:7]) for row in fitted if row[0] == "0"]
+    starts = [int(found[0]) for row in fitted if (found := re.match(r"\d{7}", row.replace(" ", "")))]
     assert min(starts) < 20_000 < 80_000 < max(starts)
     assert len(starts) == pytest.approx(len(fitted) / 2, abs=2)
     assert len(held_out) == 16

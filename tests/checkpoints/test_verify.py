@@ -1,7 +1,8 @@
 from gqa_calc.checkpoints import verification
 from gqa_calc.sources.config.families import FAMILIES
 
-CONFIG = {"model_type": "mistral", "num_hidden_layers": 2, "sliding_window": 100}  # 8 KV heads of 128
+SIZES = {"num_hidden_layers": 2, "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096}
+CONFIG = {"model_type": "mistral", "sliding_window": 100, **SIZES}
 SIZE = 2 * 2 * 8 * 128 * 100 * 2
 
 
