@@ -48,7 +48,7 @@ def command(
     csv: o.Csv = None,
     plot: o.Plot = None,
 ) -> int:
-    """Time a real decode step at each g and cache type here, and show what limits it. Needs the extra `probe`.
+    """Time a real decode step at each g and cache type, and show what limits it. Needs the extra `probe`.
 
     --seq, --batch, --groups, --kv-dtype and --kernel take lists.
 

@@ -150,9 +150,10 @@ def measure(
         multiply, flops[operands] = device.multiplier(operands)
         samplers[operands] = device.sampler(multiply)
 
+    keys: list[Case | Format | str] = [READ, *flops, *(case for case in watched if case in samplers)]
     rounds = settling.sample(
         samplers,
-        [READ, *flops, *(case for case in watched if case in samplers)],
+        keys,
         device.core_share,
         lambda share: advance(_PREPARING + (1 - _PREPARING) * share),
     )

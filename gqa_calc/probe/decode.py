@@ -1,6 +1,7 @@
 """`decode_attention`: the fused CPU kernel behind a NumPy function."""
 
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ from gqa_calc.dtypes import DTYPES, parse_cache_type
 from gqa_calc.errors import InputError, either
 from gqa_calc.probe.formats import FORMATS, Format
 from gqa_calc.probe.kernel import threads, tuning
-from gqa_calc.probe.kernel.attention import Call, compiled
-from gqa_calc.probe.kernel.layout import Shape
-from gqa_calc.probe.kernel.simd import LINE_BYTES, ceil_div
+from gqa_calc.probe.kernel.attention import compiled
+from gqa_calc.probe.kernel.layout import Layout, Shape
+from gqa_calc.probe.kernel.simd import ceil_div
 
 _LEAST_WORK = 2**17  # multiplications that are worth a thread
 _BY_ARRAY_TYPE = {np.dtype(each.stored): each for each in FORMATS.values() if each.stored is not np.uint8}
 
-_Described = tuple[tuple[int, ...], np.dtype[Any]]  # an array's shape and type
+_Described = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any]]  # an array's shape, strides and type
 
 
 def decode_attention(
@@ -38,42 +39,63 @@ def attend(
     q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], kv_dtype: str | None, *, moving: bool
 ) -> NDArray[np.float32]:
     """Unless `moving`, one tile stands in for all: the same arithmetic, with nothing to wait for."""
-    shape = _checked(q.shape, (k.shape, k.dtype), (v.shape, v.dtype), kv_dtype)
-    k = _with_dense_rows(k)
-    k_address = k.ctypes.data
-    is_alike = v.strides == k.strides and v.shape[3] <= k.shape[3] and shape.key_format is shape.value_format
-    if is_alike and v.ctypes.data == k_address:
-        shape = shape._replace(latent=True)
-    else:
-        v = _with_dense_rows(v)
-    layout, program = compiled(shape, tuning.TUNING)
-
-    batch, groups, seq, _ = k.shape
-    tiles = batch * groups * ceil_div(seq, layout.tile)
-    count = min(threads.available(), 1 + q.size * seq // _LEAST_WORK, tiles)
+    k_address, v_address = k.ctypes.data, v.ctypes.data
+    keys, values = (k.shape, k.strides, k.dtype), (v.shape, v.strides, v.dtype)
+    step = _step(q.shape, keys, values, kv_dtype, k_address == v_address, moving, threads.available())
+    if step is None:
+        return attend(q, _with_dense_rows(k), _with_dense_rows(v), kv_dtype, moving=moving)
+    layout, job = step
     q = np.ascontiguousarray(q, np.float32)
-    if shape.dim < layout.key_width:
-        q = np.pad(q, ((0, 0), (0, 0), (0, layout.key_width - shape.dim)))
+    if layout.shape.dim < layout.key_width:
+        padded = np.zeros((*q.shape[:2], layout.key_width), np.float32)
+        padded[..., : layout.shape.dim] = q
+        q = padded
     out = np.empty((*q.shape[:2], layout.value_width), np.float32)
-    scratch_bytes = count * layout.scratch_bytes
-    work = np.empty(LINE_BYTES + scratch_bytes + (batch * groups + count) * layout.partials_bytes, np.uint8)
-    scratch = ceil_div(work.ctypes.data, LINE_BYTES) * LINE_BYTES
-    call = Call(
-        count, batch, groups, seq, moving, q.ctypes.data, out.ctypes.data, scratch, scratch + scratch_bytes,
-        k_address, k.strides[0], k.strides[1], v.ctypes.data, v.strides[0], v.strides[1],
-    )  # fmt: skip
-    threads.run(program, call, count)
-    return np.ascontiguousarray(out[..., : shape.value_dim])
+    job.run(k_address, v_address, q, out)
+    if layout.shape.value_dim < layout.value_width:
+        return out[..., : layout.shape.value_dim].copy()
+    return out
+
+
+def _is_dense(cache: _Described) -> bool:
+    """Whether each row follows the last. The stride of an axis of 1 is never used."""
+    (*_, tokens, width), (*_, row_stride, stride), stored = cache
+    return (width == 1 or stride == stored.itemsize) and (
+        tokens == 1 or row_stride == width * stored.itemsize
+    )
 
 
 def _with_dense_rows(cache: NDArray[Any]) -> NDArray[Any]:
-    is_dense = cache.strides[2:] == (cache.shape[3] * cache.itemsize, cache.itemsize)
-    return cache if is_dense else np.ascontiguousarray(cache)
+    return cache if _is_dense((cache.shape, cache.strides, cache.dtype)) else cache.copy()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=512)
+def _step(
+    q: tuple[int, ...],
+    keys: _Described,
+    values: _Described,
+    kv_dtype: str | None,
+    same_start: bool,
+    moving: bool,
+    most_threads: int,
+) -> tuple[Layout, threads.Job] | None:
+    """All that does not depend on the arrays' contents; or None where their rows must first be copied."""
+    shape = _checked(q, keys, values, kv_dtype)
+    ((batch, groups, seq, _), k_strides, _), (_, v_strides, _) = keys, values
+    is_alike = k_strides == v_strides and shape.key_format is shape.value_format
+    is_latent = same_start and is_alike and shape.value_dim <= shape.dim
+    if not (_is_dense(keys) and (is_latent or _is_dense(values))):
+        return None
+    layout, program = compiled(shape._replace(latent=is_latent), tuning.TUNING)
+    tiles = batch * groups * ceil_div(seq, layout.tile)
+    count = min(most_threads, 1 + prod(q) * seq // _LEAST_WORK, tiles)
+    work_bytes = count * layout.scratch_bytes + (batch * groups + count) * layout.partials_bytes
+    constants = (batch, groups, seq, moving, *k_strides[:2], *v_strides[:2])
+    return layout, threads.Job(program, count, work_bytes, constants)
+
+
 def _checked(q: tuple[int, ...], keys: _Described, values: _Described, kv_dtype: str | None) -> Shape:
-    (k, _), (v, _) = keys, values
+    k, v = keys[0], values[0]
     expected = f"Expected q as [B, h, d] and k and v as [B, g, S, d], not {q}, {k} and {v}."
     if len(q) != 3 or len(k) != 4 or len(v) != 4 or k[:3] != v[:3] or q[0] != k[0]:
         raise InputError(expected)
@@ -88,7 +110,7 @@ def _checked(q: tuple[int, ...], keys: _Described, values: _Described, kv_dtype:
 
 def _rows(label: str, array: _Described, name: str | None) -> tuple[Format, int]:
     """A cache's format, and the values in each of its rows."""
-    shape, stored = array
+    shape, _, stored = array
     found = _BY_ARRAY_TYPE.get(stored) if name is None else FORMATS.get(name)
     if found is None and name is None:
         raise InputError(

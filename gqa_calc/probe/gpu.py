@@ -73,8 +73,7 @@ class TorchDevice(Device):
         return as_tensor(array).to(self.kind)
 
     def to_numpy(self, array: Any) -> NDArray[Any]:
-        stored: NDArray[Any] = array.cpu().contiguous().view(torch.uint8).numpy()
-        return stored.view(_TO_NUMPY[array.dtype])
+        return np.asarray(array.cpu().contiguous().view(torch.uint8).numpy().view(_TO_NUMPY[array.dtype]))
 
     def query_format(self, case: Case) -> Format:
         return FORMATS["fp16"] if case.dtype.key.name == "fp8" else case.formats[0]

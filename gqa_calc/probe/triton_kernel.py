@@ -102,7 +102,7 @@ class Layer(NamedTuple):
     operand_bytes: int
 
     def settings(self) -> list[dict[str, int]]:
-        """Tiles of 16 KiB in three stages, and then smaller settings, for GPUs with less shared memory."""
+        """Tiles of 16 KiB in three stages, and then less, for GPUs with less shared memory."""
         split = self.value_dim if self.latent else self.dim
         width, value_width = _padded(split), _padded(self.value_dim)
         rows = max(_LEAST_SIDE, _TILE_BYTES // (max(width, value_width) * self.operand_bytes))
@@ -120,7 +120,7 @@ _settings: dict[tuple[object, ...], list[dict[str, int]]] = {}  # those that hav
 
 
 def decode_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-    """q is [B, h, d]; k and v are [B, g, S, d], and are multiplied in q's type. Returns float32 [B, h, v's d].
+    """q is [B, h, d]; k and v are [B, g, S, d], multiplied in q's type. Returns float32 [B, h, v's d].
 
     They may be float8_e4m3fn, and v may be narrower than k, or the start of its rows.
     """

@@ -21,11 +21,11 @@ import torch
 from gqa_calc.probe import decode_attention
 from gqa_calc.probe.cpu import Cpu
 from gqa_calc.probe.kernel.simd import LANES
-from tests.attention import exact, random_case, stored
+from tests.attention import BLOCKS, exact, random_case, stored
 from tests.benchmarks.peers import PEERS
 
 THREADS = len(os.sched_getaffinity(0))
-COLD_BYTES = 256 * 2**20
+COLD_BYTES = 192 * 2**20
 LATENT_DIM = 512
 SHAPES = """
     1,64,64,4096,128 1,64,8,4096,128 1,32,8,8192,128 1,64,1,8192,128 4,28,4,3000,128 1,9,3,16000,64
@@ -81,7 +81,7 @@ def race(shape, bytes_per_s, flops_per_s):
     assert np.linalg.norm(decode_attention(q, *copies[0], kind) - wanted) < 0.005 * np.linalg.norm(wanted)
     ours = seconds(lambda i: decode_attention(q, *copies[i], kind), len(copies))
 
-    count = 2 + COLD_BYTES // min(size_bytes, sum(2 * each.size for each in values)) // 2
+    count = 2 + COLD_BYTES // (size_bytes if kind in BLOCKS else sum(2 * each.size for each in values))
     forms = (form for peer in PEERS for form in peer(q, k, v, label, count, THREADS))
     best, name = min((seconds(step, count), name) for name, step in forms)
     flops = 2 * q.shape[0] * q.shape[1] * k.shape[2] * (k.shape[3] + v.shape[3])
@@ -146,10 +146,9 @@ def probe_table():
 
 if __name__ == "__main__":
     rates = ceilings()
-    print(
-        f"On {THREADS} threads of an {Cpu(THREADS).name}, with {32 * LANES}-bit vectors, torch {torch.__version__}"
-        f" read {rates[0] / 1e9:.0f} GB/s and multiplied at {rates[1] / 1e9:.0f} GFLOP/s."
-    )
+    print(f"On {THREADS} threads of the {Cpu(THREADS).name}, with {32 * LANES}-bit vectors,")
+    read, multiplied = (f"{rate / 1e9:.0f}" for rate in rates)
+    print(f"torch {torch.__version__} read {read} GB/s and multiplied at {multiplied} GFLOP/s.")
     for shapes in [sys.argv[1:]] if sys.argv[1:] else [SHAPES.split(), SMALL_CACHES]:
         table(shapes, rates)
     if not sys.argv[1:]:

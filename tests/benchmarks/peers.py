@@ -1,6 +1,7 @@
 """Other CPU decode kernels. Each yields its forms as (name, step); step(i) reads copy i of the cache."""
 
 import ctypes
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,25 +11,33 @@ import onnxruntime
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+from tests.attention import BLOCKS, stored
 
-def in_torch(q, k, v, copies, threads):
+
+def in_torch(q, k, v, kind, copies, threads):
     torch.set_num_threads(threads)
     for dtype in (torch.bfloat16, torch.float32):
         caches = [(torch.tensor(k, dtype=dtype), torch.tensor(v, dtype=dtype)) for _ in range(copies)]
         query = torch.tensor(q, dtype=dtype)
-        for name, shaped in (
-            ("enable_gqa", query[:, :, None]),
-            ("folded", query.unflatten(1, (k.shape[1], -1))),
-        ):
+        folded = query.unflatten(1, (k.shape[1], -1))
+        if kind == "latent":
+            caches = [(keys, keys[..., : v.shape[-1]]) for keys, _ in caches]
+            forms = {"products": partial(_products, folded)}
+        else:
+            forms = {"enable_gqa": partial(scaled_dot_product_attention, query[:, :, None], enable_gqa=True)}
+        forms["folded"] = partial(scaled_dot_product_attention, folded)
+        for name, form in forms.items():
+            yield f"torch {name}", lambda i, form=form, caches=caches: form(*caches[i])
 
-            def step(i, shaped=shaped, caches=caches):
-                return scaled_dot_product_attention(shaped, *caches[i], enable_gqa=True)
 
-            yield f"torch {name}", step
+def _products(q, k, v):
+    return (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
 
 
-def in_onnx_runtime(q, k, v, copies, threads):
+def in_onnx_runtime(q, k, v, kind, copies, threads):
     """Its GroupQueryAttention, which appends the last token to the cache in place."""
+    if kind == "latent":
+        return
     batch, groups, seq, _ = k.shape
     tensor = f"float[{batch}, 1, ?]"
     cache = f"float[{', '.join(map(str, k.shape))}]"
@@ -83,9 +92,15 @@ class Ggml:
     def __call__(self, name, *arguments):
         return self.call(name, self.context, *arguments)
 
-    def tensor(self, array):
-        made = self("new_tensor_4d", int(array.itemsize == 2), *map(ctypes.c_int64, reversed(array.shape)))
-        ctypes.memmove(self.call("get_data", made), array.tobytes(), array.nbytes)
+    def tensors(self, values, kind, copies=1):
+        data = np.ascontiguousarray(stored(values, kind)[0])
+        code, shape = (
+            int({"fp32": 0, "fp16": 1, **BLOCKS}[kind]),
+            list(map(ctypes.c_int64, values.shape[::-1])),
+        )
+        made = [self("new_tensor_4d", code, *shape) for _ in range(copies)]
+        for each in made:
+            ctypes.memmove(self.call("get_data", each), data.ctypes.data, data.nbytes)
         return made
 
     def graph(self, result):
@@ -94,23 +109,23 @@ class Ggml:
         return graph
 
 
-def in_ggml(q, k, v, copies, threads):
-    ggml, scale, k, v = Ggml(2**33), q.shape[-1] ** -0.5, k.astype(np.float16), v.astype(np.float16)
-    query = ggml.tensor(q[:, :, None])
+def in_ggml(q, k, v, kind, copies, threads):
+    ggml, scale = Ggml(2**33), q.shape[-1] ** -0.5
+    (query,) = ggml.tensors(q[:, :, None], "fp32")
+    transposed = ggml.tensors(v.swapaxes(2, 3), "fp16", copies)  # which cannot be in blocks
 
-    def flash():
-        return ggml("flash_attn_ext", query, ggml.tensor(k), ggml.tensor(v), None, scale, 0.0, 0.0)
+    def flash(keys, values):
+        return ggml("flash_attn_ext", query, keys, values, None, scale, 0.0, 0.0)
 
-    def products():
-        weights = ggml("soft_max_ext", ggml("mul_mat", ggml.tensor(k), query), None, scale, 0.0)
-        return ggml("mul_mat", ggml.tensor(v.swapaxes(2, 3)), weights)
+    def products(keys, values):
+        return ggml("mul_mat", values, ggml("soft_max_ext", ggml("mul_mat", keys, query), None, scale, 0.0))
 
-    for form in (flash, products):
-        graphs = [ggml.graph(form()) for _ in range(copies)]
-        yield (
-            f"ggml {form.__name__}",
-            lambda i, graphs=graphs: ggml("graph_compute_with_ctx", graphs[i], threads),
-        )
+    for each in ("fp16", kind) if kind in BLOCKS else ("fp16",):
+        keys = ggml.tensors(k, each, copies)
+        for form, values in (flash, ggml.tensors(v, each, copies)), (products, transposed):
+            graphs = list(map(ggml.graph, map(form, keys, values)))
+            name = f"ggml {form.__name__}, {each}"
+            yield name, lambda i, graphs=graphs: ggml("graph_compute_with_ctx", graphs[i], threads)
     ggml("free")
 
 

@@ -59,13 +59,9 @@ def test_k_and_v_of_different_types_and_sizes(kinds):
 def test_a_latent_cache_is_read_in_place(kind, heads, monkeypatch):
     q, k, _ = random_case(2, heads, 1, 500, 576)
     k, keys = stored(k, kind)
-    calls, run = [], threads.run
-    monkeypatch.setattr(
-        threads, "run", lambda program, call, count: (calls.append(call), run(program, call, count))
-    )
+    monkeypatch.setattr("gqa_calc.probe.decode._with_dense_rows", lambda cache: pytest.fail("it was copied"))
     got = decode_attention(q, k, k[..., : k.shape[-1] * 512 // 576], kind)
     assert_close(got, exact(q, keys, keys[..., :512]), tolerance(kind))
-    assert calls[0].k == calls[0].v == k.ctypes.data
 
 
 def test_the_types_of_plain_arrays_need_no_name():

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from functools import cache, partial
 from operator import add
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gqa_calc.probe.kernel import simd
 from gqa_calc.probe.kernel.jit import F32, Memory, Program, Value, Variable, build, integer, loop, when, where
@@ -24,23 +24,22 @@ _LARGEST_QUERY = 2047  # as an integer: a block's 32 products with 16-bit keys t
 
 
 class Call(NamedTuple):
-    """A step's arguments: integers in Python, and values in the traced code."""
+    """A step's arguments, in the order that a `Job` gives them. Strides are in bytes."""
 
-    threads: Any
-    batch: Any
-    groups: Any
-    seq: Any
-    moving: Any  # 1; or 0 to read one tile over and over, which leaves only the arithmetic
-    q: Any  # addresses, from here on, and strides in bytes
-    out: Any
-    scratch: Any
-    partials: Any
-    k: Any
-    k_batch: Any
-    k_group: Any
-    v: Any
-    v_batch: Any
-    v_group: Any
+    work: Value  # each thread's scratch, and then the partial results
+    k: Value
+    v: Value
+    q: Value
+    out: Value
+    threads: Value
+    batch: Value
+    groups: Value
+    seq: Value
+    moving: Value  # 1; or 0 to read one tile over and over, which leaves only the arithmetic
+    k_batch: Value
+    k_group: Value
+    v_batch: Value
+    v_group: Value
 
     @classmethod
     def read(cls, arguments: Memory) -> "Call":
@@ -55,12 +54,14 @@ def compiled(shape: Shape, tuning: Tuning) -> tuple[Layout, Program]:
 
 def _partials(layout: Layout, call: Call, group: Value, thread: Value) -> Memory:
     """Both only ever rise along the tiles, so their sum numbers the partial results."""
-    return Memory.at(call.partials) + (group + thread) * layout.partials_bytes
+    return (
+        Memory.at(call.work) + call.threads * layout.scratch_bytes + (group + thread) * layout.partials_bytes
+    )
 
 
 def _attend(layout: Layout, arguments: Memory, thread: Value) -> None:
     call, shape = Call.read(arguments), layout.shape
-    scratch = layout.scratch(Memory.at(call.scratch) + thread * layout.scratch_bytes)
+    scratch = layout.scratch(Memory.at(call.work) + thread * layout.scratch_bytes)
     tiles = (call.seq + (layout.tile - 1)) // layout.tile
     start, stop = (call.batch * call.groups * tiles * at // call.threads for at in (thread, thread + 1))
     for group in loop(start // tiles, (stop + tiles - 1) // tiles):

@@ -1,15 +1,16 @@
 """The two limits of any kernel: how fast the threads read memory, and how fast they multiply."""
 
+from collections.abc import Callable
 from functools import cache, reduce
 from operator import add
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from gqa_calc.probe.kernel import simd, threads
-from gqa_calc.probe.kernel.jit import F32, I32, Memory, Program, Value, Variable, build, constant, loop
+from gqa_calc.probe.kernel import simd
+from gqa_calc.probe.kernel.jit import I32, Memory, Value, Variable, build, constant, loop
 from gqa_calc.probe.kernel.simd import LANES, LINE_BYTES, SUMS
+from gqa_calc.probe.kernel.threads import Job
 from gqa_calc.probe.kernel.tuning import TUNING
 
 _STEP_BYTES, _LEAD_BYTES = 8 * LINE_BYTES, 8192
@@ -23,7 +24,7 @@ def _result(arguments: Memory, thread: Value) -> Memory:
 
 
 def _read(arguments: Memory, thread: Value) -> None:
-    start, size = Memory.at((arguments + 1).load()), (arguments + 2).load()
+    start, size = Memory.at((arguments + 1).load()), (arguments + 6).load()
     seen = Variable(constant(I32, [0] * LANES))
     for at in loop(0, size, _STEP_BYTES):
         for stream in range(TUNING.streams):
@@ -35,7 +36,7 @@ def _read(arguments: Memory, thread: Value) -> None:
 
 
 def _multiply(arguments: Memory, thread: Value) -> None:
-    factor = _result(arguments, thread).view(F32).load(LANES) * 0.0 + 0.5
+    factor = simd.floats(0.5)
     sums = [Variable(simd.floats(index)) for index in range(SUMS)]
     for _ in loop(0, _PASSES):
         for total in sums:
@@ -43,19 +44,16 @@ def _multiply(arguments: Memory, thread: Value) -> None:
     _result(arguments, thread).store(reduce(add, (total.value for total in sums)))
 
 
-_program = cache(build)
+@cache
+def _job(body: Callable[[Memory, Value], None], threads: int, *constants: int) -> Job:
+    return Job(build(body), threads, threads * LINE_BYTES, constants)
 
 
-def _run(program: Program, count: int, *arguments: int) -> None:
-    results = np.zeros(count * LINE_BYTES, np.uint8)
-    threads.run(program, [results.ctypes.data, *arguments], count)
+def read(array: NDArray[Any], threads: int) -> None:
+    """Each thread reads its share of an array."""
+    stream_bytes = (array.nbytes - LINE_BYTES) // (threads * TUNING.streams * _STEP_BYTES) * _STEP_BYTES
+    _job(_read, threads, stream_bytes).run(simd.ceil_div(array.ctypes.data, LINE_BYTES) * LINE_BYTES)
 
 
-def read(array: NDArray[Any], count: int) -> None:
-    """Each of `count` threads reads its share of an array."""
-    stream_bytes = (array.nbytes - LINE_BYTES) // (count * TUNING.streams * _STEP_BYTES) * _STEP_BYTES
-    _run(_program(_read), count, simd.ceil_div(array.ctypes.data, LINE_BYTES) * LINE_BYTES, stream_bytes)
-
-
-def multiply(count: int) -> None:
-    _run(_program(_multiply), count)
+def multiply(threads: int) -> None:
+    _job(_multiply, threads).run()

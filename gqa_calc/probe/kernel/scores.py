@@ -69,9 +69,9 @@ class Scorer:
                             totals[row].value = simd.fma(key[side], query, totals[row].value)
             for at, row in product(range(span), range(count)):
                 (scratch.products + (token + (row * self.tokens + at)) * LANES).store(sums[at][row].value)
-        for at in loop(0, count * self.tokens, LANES):  # in a loop of their own, they hold up no product
-            totals = simd.lane_sums(simd.load_vectors(scratch.products + at * LANES, LANES))
-            (scratch.scores + head * self.tokens + at).store(totals)
+        for place in loop(0, count * self.tokens, LANES):  # in a loop of their own, they hold up no product
+            scores = simd.lane_sums(simd.load_vectors(scratch.products + place * LANES, LANES))
+            (scratch.scores + head * self.tokens + place).store(scores)
 
     def _from_cache(self, token: Index, run: Index) -> Iterable[Value]:
         return self.loads.run(self.rows + token * self.row_bytes, self.row_bytes, run)

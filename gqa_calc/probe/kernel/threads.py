@@ -1,7 +1,6 @@
 # mypy: disable-error-code="untyped-decorator"
 """Running a compiled program on numba's threads."""
 
-import ctypes
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,10 +10,12 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from gqa_calc.probe.kernel.jit import Program
+from gqa_calc.probe.kernel.simd import LINE_BYTES
 
-_Phase = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+_NOTHING = np.empty((0, 0, 0), np.float32)
 _is_forked = False
 
 
@@ -39,29 +40,50 @@ def use_threads(count: int) -> int:
 
 
 @intrinsic
-def _call(_: Any, address: Any, arguments: Any, thread: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values[1:]])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+def _call(_: Any, address: Any, arguments: Any, work: Any, thread: Any) -> Any:
+    """`work` is passed only so that numba keeps it alive until now."""
 
-    return numba.void(address, arguments, thread), generate
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = context.make_array(arguments)(context, builder, values[1]).data
+        kind = ir.FunctionType(ir.VoidType(), [start.type, values[3].type])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), [start, values[3]])
+
+    return numba.void(address, arguments, work, thread), generate
 
 
 @numba.njit(nogil=True, parallel=True)
-def _in_parallel(address: int, arguments: Any, threads: int) -> None:
-    for thread in numba.prange(threads):
-        _call(address, arguments.ctypes.data, thread)
+def _launch(phases: Any, constants: Any, work_bytes: int, k: int, v: int, q: Any, out: Any) -> None:
+    work, arguments = np.empty(work_bytes + LINE_BYTES, np.uint8), np.empty(5 + len(constants), np.int64)
+    arguments[0] = (np.int64(work.ctypes.data) + LINE_BYTES - 1) & -LINE_BYTES
+    arguments[1], arguments[2], arguments[3], arguments[4] = k, v, q.ctypes.data, out.ctypes.data
+    for index in range(len(constants)):
+        arguments[5 + index] = constants[index]
+    threads = constants[0]
+    for phase in phases:
+        if threads == 1:
+            _call(phase, arguments, work, 0)
+        else:
+            for thread in numba.prange(threads):
+                _call(phase, arguments, work, thread)
 
 
 with suppress(RuntimeError):  # no folder is writable, so it is compiled in each process
-    _in_parallel.enable_caching()
+    _launch.enable_caching()
 
 
-def run(program: Program, arguments: Sequence[int], threads: int) -> None:
-    """Each of its phases in turn, once on every thread."""
-    packed = np.array(arguments, np.int64)
-    for address in program.addresses:
-        if threads == 1:
-            _Phase(address)(packed.ctypes.data, 0)
-        else:
-            _in_parallel(address, packed, threads)
+class Job:
+    """A program with all that stays the same between its runs, so that a run takes little Python.
+
+    Its arguments are the addresses of its working memory, k, v, q and out; the threads; and the constants.
+    """
+
+    def __init__(
+        self, program: Program, threads: int, work_bytes: int, constants: Sequence[int] = ()
+    ) -> None:
+        self._program, self._work_bytes = program, work_bytes
+        self._phases = np.array(program.addresses, np.int64)
+        self._constants = np.array([threads, *constants], np.int64)
+
+    def run(self, k: int = 0, v: int = 0, q: NDArray[Any] = _NOTHING, out: NDArray[Any] = _NOTHING) -> None:
+        """Each phase in turn, once on every thread."""
+        _launch(self._phases, self._constants, self._work_bytes, k, v, q, out)
