@@ -172,11 +172,3 @@ def _from_config_or_gguf(location: Location, assume_plain: bool, exact_weights: 
         if not has_gguf:
             raise
     return _from_usual_gguf(location, assume_plain)
-
-
-def locate(source: Source) -> Path | Repo:
-    return checkpoint(source)
-
-
-def file_kind(path: Path) -> str:
-    return kind_of(Folder(path.parent), path.name)

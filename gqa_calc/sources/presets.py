@@ -1,4 +1,4 @@
-"""Finding a bundled model or GPU by name. Only the file asked for is ever parsed."""
+"""Finding a bundled model by name. Only the file asked for is ever parsed."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel holds presets/ inside the package; a checkout has it beside the package.
 _ROOT = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "presets"
 
-Shelf = Literal["models", "gpus"]
+Shelf = Literal["models"]
 
 
 def paths(shelf: Shelf) -> dict[str, Path]:
