@@ -18,13 +18,13 @@ from gqa_calc.units import plural
 
 MAX_RUNNERS_UP = 6
 _LIMITS = {
-    "cache": "the cache: more load would fill it",
+    "cache": "the size of the cache",
     "cap": "the engine's cap on sequences, which --max-sequences raises",
-    "prefill": "prefill, which takes {:.0%} of the time",
-    "bandwidth": "bandwidth: decode steps, while prefill takes {:.0%} of the time",
+    "prefill": "prefill, which takes {prefill:.0%} of the time",
+    "bandwidth": "bandwidth: decoding takes {decode:.0%} of the time, and prefill {prefill:.0%}",
 }
 _MISSES = {  # in a table, and in a sentence
-    "memory": ("memory", "its memory does not safely hold the weights and one request of --seq tokens"),
+    "memory": ("memory", "the weights and the longest request leave no safe margin of memory"),
     "overload": ("overload", "requests arrive faster than it finishes them"),
     "cache": ("cache", "its cache overflows, so requests wait or are preempted"),
     "cap": ("cap", "requests wait at the engine's cap on sequences"),
@@ -87,6 +87,11 @@ def _verdict(best: Candidate, found: Sequence[Candidate]) -> Text:
             )
         return styled(("Cheapest" if row.cost_per_hour else "Fewest GPUs", "bold green"), f": {fleet}.")
     why = _MISSES[row.miss][1]
+    if row.verdict == "no":
+        why = (
+            f"its memory does not hold the weights and one request of {row.seq:,} tokens. Try more GPUs,"
+            " smaller --weights or a shorter --seq"
+        )
     if len(found) == 1:
         heading = "Too close to call" if row.miss == "margin" or row.verdict == "tight" else "Falls short"
         return styled((heading, "bold red"), f" on {fleet}: {why}.")
@@ -156,10 +161,11 @@ def _figures(best: Candidate) -> Table:
 
 def _facts(best: Candidate) -> Iterator[tuple[str, str]]:
     row = best.row
-    yield "Limit", _LIMITS[row.limit or "bandwidth"].format(row.prefill_share)
-    peak = f"{row.cache_use_peak:.0%}" if (row.cache_use_peak or 0) <= 1 else "overflowing"
-    running = f"{_digits(row.batch or 0)} running on a replica"
-    yield "Cache", f"{row.cache_use:.0%} full on average, {peak} at its peak, with {running}"
+    prefill = best.sizing.service.prefill_share
+    yield "Limit", _LIMITS[row.limit or "bandwidth"].format(prefill=prefill, decode=1 - prefill)
+    peak = f"{row.cache_use_peak:.0%}" if (row.cache_use_peak or 0) <= 1 else "over 100%"
+    running = f"{_digits(row.batch or 0)} requests in each replica"
+    yield "Cache", f"{row.cache_use:.0%} full on average, {peak} at its peak; {running}"
     if row.cached_input_share:
         yield "Prefixes", f"{row.cached_input_share:.0%} of the input is found in the cache"
     if row.headroom is not None:

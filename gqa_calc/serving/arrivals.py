@@ -1,7 +1,6 @@
 """A trace's times, as logs and spreadsheets write them, and the rates that they amount to."""
 
 import re
-from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -36,17 +35,27 @@ class Arrivals:
 
     def __init__(self, unit_seconds: float | None) -> None:
         self._unit_seconds = unit_seconds
-        self._minutes: Counter[tuple[str, int]] = Counter()
+        self._minutes: dict[tuple[str, float], int] = {}
         self._ends: dict[str, list[float]] = {}  # the first and last time on each date as written
 
     def add(self, cell: object) -> None:
-        date, seconds = self._read(str(cell).strip())
-        self._minutes[date, int(seconds // 60)] += 1
-        ends = self._ends.setdefault(date, [seconds, seconds])
+        if type(cell) is int and self._unit_seconds and 0 <= cell < 1e19:
+            date, seconds = "", cell * self._unit_seconds
+        else:
+            date, seconds = self._read(str(cell).strip())
+        minute = (date, seconds // 60)
+        if minute not in self._minutes:
+            self._open(minute, seconds)
+        self._minutes[minute] += 1
+        ends = self._ends[date]
         if seconds > ends[1]:
             ends[1] = seconds
         elif seconds < ends[0]:
             ends[0] = seconds
+
+    def _open(self, minute: tuple[str, float], seconds: float) -> None:
+        self._minutes[minute] = 0
+        self._ends.setdefault(minute[0], [seconds, seconds])
         if len(self._minutes) > MAX_MINUTES or len(self._ends) > 366:
             raise InputError("the times cover more than the limit of a year; keep a busy day of them.")
 
@@ -79,7 +88,7 @@ class Arrivals:
         span = self._span_seconds()
         if not span:
             raise InputError("all requests have the same time, which gives no rate; give --rate or --users.")
-        mean = (self._minutes.total() - 1) / span
+        mean = (sum(self._minutes.values()) - 1) / span
         return Rates(mean, max(mean, max(self._minutes.values()) / 60))
 
     def _span_seconds(self) -> float:

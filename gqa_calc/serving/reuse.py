@@ -24,21 +24,21 @@ class Reuse:
     def add(self, hashes: object, tokens: int) -> None:
         if not isinstance(hashes, list):
             raise InputError("hash_ids must be a list with a number for each block of the input.")
-        whole = hashes[: (tokens - 1) // BLOCK_TOKENS]  # the last token is always computed
+        whole = (tokens - 1) // BLOCK_TOKENS  # blocks; the last token is always computed
         if self._common is None:
-            self._common = whole
+            self._common = hashes[:whole]
         elif hashes[: len(self._common)] != self._common:
             same = takewhile(lambda pair: pair[0] == pair[1], zip(self._common, hashes, strict=False))
             self._common = [block for block, _ in same]
         if self._clock >= MAX_BLOCKS:
             return
-        if abs(len(hashes) - tokens / BLOCK_TOKENS) > 1 or not {*map(type, hashes)} <= {int, str}:
+        if abs(len(hashes) - tokens / BLOCK_TOKENS) > 1 or not {*map(type, hashes)} <= {int, float, str}:
             raise InputError(
                 f"hash_ids must have one number for each {BLOCK_TOKENS} tokens of the input, as in"
                 " Mooncake's traces; mend it, or remove it and give --prefix."
             )
         self._input_tokens += tokens
-        for block in whole[:MAX_BLOCKS]:
+        for block in hashes[: min(whole, MAX_BLOCKS)]:
             self._use(block)
 
     def _use(self, block: int | str) -> None:

@@ -118,6 +118,7 @@ class Sizing:
         if self.capacity:
             return self.targets
         idle = self.under(self._promising, 1e-9)
+        idle = idle._replace(ttft=idle.ttft + idle.tpot)  # beside any other request, a step is under way
         return Targets(
             max(self.targets.ttft, NEAR_IDLE * idle.ttft), max(self.targets.tpot, NEAR_IDLE * idle.tpot)
         )

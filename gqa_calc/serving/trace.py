@@ -64,7 +64,10 @@ def read_trace(path: Path, *, longest: int | None = None, timed: bool = True) ->
         head = list(islice(lines, MAX_TITLE_LINES + 1))
         if any("\0" in line for line in head):
             raise InputError("this is not text in UTF-8; in a spreadsheet, save it as CSV UTF-8.")
-        is_json = "".join(line.strip()[:1] for line in head).startswith("{")
+        start = "".join(line.strip()[:2] for line in head)
+        if start.startswith("[{"):
+            raise InputError("this is one JSON array; give each request a line, as `jq -c '.[]'` does.")
+        is_json = start.startswith("{")
         columns, requests = _json_requests(head, lines) if is_json else _csv_requests(head, lines)
         arrivals = Arrivals(columns.unit_seconds) if timed and columns.time else None
         return _summarise(requests, arrivals, longest or 2 * MAX_COUNT)
@@ -141,21 +144,22 @@ def _json_requests(head: list[str], rest: Iterator[str]) -> tuple[_Columns, Iter
 
 
 def _json_records(lines: Iterable[str]) -> Iterator[tuple[int, dict[Any, Any]]]:
-    for number, line in enumerate(lines, 1):
-        if line.isspace():
+    decode = json.JSONDecoder().raw_decode  # which spares each line two searches for white space
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line:
             continue
         try:
-            record = json.loads(line)
+            record, end = decode(line)
         except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
+            record, end = None, 0
+        if end < len(line) or not isinstance(record, dict):
             raise InputError(f"line {number} is not a whole JSON object; give each request one line.")
         usage = record.get("usage")  # as OpenAI's API answers
         yield number, record | usage if isinstance(usage, dict) else record
 
 
 def _tokens(cell: Any) -> int:
-    """A count as a program or a spreadsheet writes it: 1024, 1024.0, 1,024 or 1 024."""
+    """A count as a program or a spreadsheet writes it: 1024, 1024.0, 1,024, 1 024 or 1.024E+03."""
     if type(cell) is int and 0 <= cell <= MAX_COUNT:
         return cell
     text = str(cell).strip()
@@ -165,6 +169,8 @@ def _tokens(cell: Any) -> int:
         raise InputError(f"{quoted(text)} could be thousands or decimals; save counts as plain digits.")
     if re.fullmatch(r"(\d{1,9}|[1-9]\d{0,2}([,.'\u2019\s]\d{3}){1,2})([.,]00?)?", text):
         return int(re.sub(r"[.,]00?$|\D", "", text))
+    if re.fullmatch(r"\d([.,]\d{1,9})?E\+0?\d", text):
+        return round(float(text.replace(",", ".")))
     what = "a length is missing" if cell is None or not text else f"{quoted(cell)} is not a count of tokens"
     raise InputError(f"{what}; mend or remove that request.")
 
@@ -197,7 +203,8 @@ def _summarise(requests: Iterator[Request], arrivals: Arrivals | None, longest_a
         outputs_squared += output * output
         held += output * (input + output / 2)
         held_squared += output * (input * (input + output) + output * output / 3)
-        longest = max(longest, input + output)
+        if input + output > longest:
+            longest = input + output
     if not count:
         raise InputError(
             "every request is longer than --seq; raise it." if too_long else "it has no requests."

@@ -32,6 +32,7 @@ _ROWS = ((40, 1024, 100), (45, 200, 300), (50, 576, 200))
 SAVED = {
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
+    "exponents": CLEAN.replace(",1024,", ",1.024E+03,"),
     "tabs": CLEAN.replace(",", "\t"),
     "titles, blanks and totals": "Requests, November\n\n"
     + CLEAN.replace(",100\n", ",100\n,,\n")
@@ -83,6 +84,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(how, write):
         ('{"input": 5, "output": 6}\n{"input": 5', "line 2"),
         ('{"input": 5, "output": 6}\n' + "[" * 100_000, "line 2"),
         ('{"input": 5000, "output": 6, "hash_ids": [1]}', "each 512 tokens"),
+        ('[\n {"input": 5, "output": 6}\n]', "one JSON array"),
         ("x" * MAX_LINE_CHARACTERS, "limit"),
     ],
     ids=lambda value: str(value)[:30],
