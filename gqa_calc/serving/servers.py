@@ -25,10 +25,13 @@ def server_of(engine: Engine, replica: Replica, mix: Mix, outlook: Outlook, spee
 
 
 def cache_of(engine: Engine, replica: Replica, mix: Mix, outlook: Outlook) -> Cache:
-    """The space that holds the fewest requests stands for them all."""
+    """The space that holds the fewest requests stands for them all, with the widest tail of any."""
     caches = [_cache(space, mix, shares=engine.caches_prefixes) for space in replica.spaces(outlook)]
     tightest = min(caches, key=lambda cache: (1 - cache.prefix) / cache.request)
-    return tightest._replace(tokens=min(cache.tokens for cache in caches))
+    return tightest._replace(
+        request_variance=max(cache.request_variance for cache in caches),
+        tokens=min(cache.tokens for cache in caches),
+    )
 
 
 def _cache(space: Space, mix: Mix, *, shares: bool) -> Cache:
