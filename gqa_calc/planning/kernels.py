@@ -19,6 +19,7 @@ class Kernels(NamedTuple):
     layer_us: float  # launching a layer's kernels on a GPU of the usual latency
     expert_layer_us: float  # more, where it routes to experts
     mixer_layer_us: float  # more, where it has latent attention or a recurrent state
+    amd_mixer_layer_us: float  # the same on AMD's GPUs
     all_reduce_us: float  # more, for each doubling of the GPUs that share the layer
     sequence_us: float  # scheduling and sampling, for each sequence of a step
     unpack_ps: float  # widening a quantised weight that the GPU cannot multiply as it is
@@ -31,13 +32,14 @@ class Kernels(NamedTuple):
 
 # vLLM and SGLang
 SERVER = Kernels(
-    bandwidth=0.906,
+    bandwidth=0.899,  # fitted to llama.cpp, whose single streams show it most plainly
     arithmetic=0.706,
     expert_arithmetic=0.242,
     link=0.572,
     layer_us=40.9,
     expert_layer_us=42.6,
     mixer_layer_us=29.4,
+    amd_mixer_layer_us=250,
     all_reduce_us=10.0,
     sequence_us=12.1,
     unpack_ps=0.0482,
@@ -49,9 +51,9 @@ SERVER = Kernels(
 # With no engine named: gpt-fast, which compiles a whole step
 COMPILED = SERVER._replace(bandwidth=0.769, expert_layer_us=0, unpack_ps=0.0903)
 LLAMA_CPP = SERVER._replace(
-    bandwidth=0.899,
     layer_us=66.9,
     expert_layer_us=0,
+    amd_mixer_layer_us=SERVER.mixer_layer_us,
     unpack_ps=0.115,
     routing_skew=0.642,
     batch_slowdown=0.093,

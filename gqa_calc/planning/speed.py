@@ -104,7 +104,7 @@ class _StageTimes:
         usual = (
             self._layers * kernels.layer_us
             + self._expert_layers * kernels.expert_layer_us
-            + mixers * kernels.mixer_layer_us
+            + mixers * (kernels.amd_mixer_layer_us if self._gpu.vendor == "amd" else kernels.mixer_layer_us)
         )
         all_reduces = self._layers * kernels.all_reduce_us * log2(self._layout.tp * self._layout.dp)
         return (usual * self._gpu.layer_latency_us / Hardware.layer_latency_us + all_reduces) / 1e6

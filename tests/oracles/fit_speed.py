@@ -31,9 +31,11 @@ from gqa_calc.serving.server import SCHEDULING
 from gqa_calc.serving.sizing import Sizing, Targets
 
 TESTS = Path(__file__).parents[1]
-SERVER_FIELDS = [name for name in SERVER._fields if name not in ("batch_slowdown", "attention", "pipelines")]
+_NOT_FROM_SERVERS = ("bandwidth", "batch_slowdown", "attention", "pipelines")
+SERVER_FIELDS = [name for name in SERVER._fields if name not in _NOT_FROM_SERVERS]
 COMPILED_FIELDS = ["bandwidth", "unpack_ps"]
 LLAMA_CPP_FIELDS = ["bandwidth", "layer_us", "unpack_ps", "routing_skew", "batch_slowdown"]
+SHAPE_WEIGHT, TTFT_WEIGHT = 2, 0.35  # in the fit to servers, against 1 for TPOT
 _DEPLOYMENT = ("source", "model", "weights", "kv_dtype", "gpu", "engine", "version", "tp", "pp", "dp", "ep")
 _OPTIONS = (*_DEPLOYMENT[2:6], "tp", "pp", "dp", "input", "output", "spread", "users")
 
@@ -73,7 +75,7 @@ def least_squares(residuals, start):
         else:
             break
         point, damping, now, gain = point + step, damping / 10, then, 1 - then @ then / (now @ now)
-        if gain < 1e-4:
+        if gain < 1e-5:
             break
     return [float(f"{value:.3g}") for value in np.exp(point)]
 
@@ -192,7 +194,9 @@ def fit_servers(table, start):
         """TPOT; its shape within each deployment, which is what a calibration leaves; and less so TTFT."""
         tpot, ttft, _ = run_errors(table, constants(values))
         within = tpot - (np.bincount(group, tpot) / np.bincount(group))[group]
-        return np.concatenate([robust(tpot, 0.08), 1.25 * robust(within, 0.05), 0.35 * robust(ttft, 0.15)])
+        return np.concatenate(
+            [robust(tpot, 0.08), SHAPE_WEIGHT * robust(within, 0.05), TTFT_WEIGHT * robust(ttft, 0.15)]
+        )
 
     return constants(
         least_squares(residuals, [*(getattr(start, name) for name in SERVER_FIELDS), *SCHEDULING])
