@@ -277,6 +277,6 @@ def _evidence(sizing: Sizing) -> Iterator[str]:
         room = f"; its cache held {cache:.0%} of the requests estimated" if cache < 1 else ""
         yield f"The run took {time:.2f}× the estimated time, and TTFT a further {first_token:.2f}×{room}."
     elif engine.gpu.vendor == "amd":
-        yield "Few measured runs are on AMD GPUs, and most took twice the estimate; use --calibrate."
+        yield "Only ten measured runs are on AMD GPUs, so expect larger errors; use --calibrate."
     elif layout.pp > 1 or sizing.server.ranks > 1 or engine.nodes(layout) > 1:
         yield "No measured run has stages, data-parallel attention or several nodes; use --calibrate."

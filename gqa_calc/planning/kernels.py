@@ -33,23 +33,23 @@ class Kernels(NamedTuple):
 # vLLM and SGLang
 SERVER = Kernels(
     bandwidth=0.899,  # fitted to llama.cpp, whose single streams show it most plainly
-    arithmetic=0.706,
-    expert_arithmetic=0.242,
-    link=0.572,
-    layer_us=40.9,
-    expert_layer_us=42.6,
-    mixer_layer_us=29.4,
-    amd_mixer_layer_us=250,
-    all_reduce_us=10.0,
-    sequence_us=12.1,
-    unpack_ps=0.0482,
-    dispatch_copies=11.0,
-    routing_skew=0.903,
+    arithmetic=0.719,
+    expert_arithmetic=0.256,
+    link=0.531,
+    layer_us=43.1,
+    expert_layer_us=44.4,
+    mixer_layer_us=12.0,
+    amd_mixer_layer_us=266,
+    all_reduce_us=8.13,
+    sequence_us=13.5,
+    unpack_ps=0.0474,
+    dispatch_copies=10.8,
+    routing_skew=0.915,
     batch_slowdown=0,
-    attention=AttentionKernel(bandwidth=0.851, arithmetic=0.209, value_flops=72.8),
+    attention=AttentionKernel(bandwidth=0.858, arithmetic=0.229, value_flops=83.0),
 )
 # With no engine named: gpt-fast, which compiles a whole step
-COMPILED = SERVER._replace(bandwidth=0.769, expert_layer_us=0, unpack_ps=0.0903)
+COMPILED = SERVER._replace(bandwidth=0.764, expert_layer_us=0, unpack_ps=0.0827)
 LLAMA_CPP = SERVER._replace(
     layer_us=66.9,
     expert_layer_us=0,

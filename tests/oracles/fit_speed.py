@@ -186,8 +186,12 @@ def fit_servers(table, start):
     deployments = list(dict.fromkeys(row["deployment"] for row in table))
     group = np.array([deployments.index(row["deployment"]) for row in table])
 
+    has_amd = any(gpu_named(row["gpu"]).vendor == "amd" for row in table)
+
     def constants(values):
         kernels = start._replace(**dict(zip(SERVER_FIELDS, values, strict=False)))
+        if not has_amd:  # or it would keep a value that came from the runs left out
+            kernels = kernels._replace(amd_mixer_layer_us=kernels.mixer_layer_us)
         return kernels, SCHEDULING._make(values[len(SERVER_FIELDS) :])
 
     def residuals(values):

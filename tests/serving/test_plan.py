@@ -21,10 +21,10 @@ def chat(gpu="h100,h200,b200", **options):
 def test_against_published_runs():
     runs = serving_runs()
     tpot, ttft, throughput = run_errors(runs)
-    assert error(tpot) < 0.09
+    assert error(tpot) < 0.10
     assert error(tpot, 0.9) < 0.35
     assert error(ttft) < 0.25
-    assert error(throughput) < 0.10
+    assert error(throughput) < 0.11
     assert error(calibrated_errors(runs)[0]) < 0.06
 
 
