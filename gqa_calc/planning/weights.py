@@ -118,6 +118,10 @@ def as_size(model: Model, size: int) -> Weights:
     return replace(scaled, layers=(*scaled.layers[:-1], evened))
 
 
+def without(sizes: Sizes, role: Role) -> Sizes:
+    return {each: size for each, size in sizes.items() if each != role}
+
+
 def in_16_bits(weights: Weights) -> Weights:
     """A float32 checkpoint, as engines load it."""
     if weights.stored_bytes < 3.9 * weights.parameters:

@@ -23,6 +23,12 @@ def options(row):
     return {name: row[name] for name in names if row.get(name)}
 
 
+def server_options(row):
+    """A cell such as `tp=8 ep`, as arguments of `fit`."""
+    pairs = [word.partition("=") for word in row["options"].split()]
+    return {"seq": 8192} | {name: value or True for name, _, value in pairs}
+
+
 def roomy(gpu):
     """For checks of an allocation or a speed, which must not hang on whether the load fits."""
     return replace(load_hardware(gpu), memory_bytes=2**50)

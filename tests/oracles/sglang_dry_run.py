@@ -10,7 +10,7 @@ import subprocess
 from types import SimpleNamespace
 from unittest.mock import MagicMock, patch
 
-os.environ.update(HF_HUB_OFFLINE="1", SGLANG_HOST_IP="127.0.0.1")
+os.environ.update(SGLANG_HOST_IP="127.0.0.1")
 
 import torch
 import torch._dynamo

@@ -15,7 +15,6 @@ os.environ.update(
     VLLM_NO_USAGE_STATS="1",
     VLLM_HOST_IP="127.0.0.1",
     VLLM_LOGGING_LEVEL=os.environ.get("VLLM_LOGGING_LEVEL", "CRITICAL"),
-    HF_HUB_OFFLINE="1",
     CUDA_VISIBLE_DEVICES="",  # with which vLLM takes Triton as present without a driver
 )
 
@@ -134,7 +133,7 @@ def _groups(config, rank):
 
 
 def _stage(config, rank):
-    """Build one rank's model. Returns its weights' bytes, its caches and its backends' layouts."""
+    """Build one rank's model. Returns its weights' bytes on the GPU, its caches and its backends' layouts."""
     from vllm.config import set_current_vllm_config
     from vllm.model_executor.layers.attention import mla_attention
     from vllm.model_executor.layers.rotary_embedding import _ROPE_DICT
@@ -156,7 +155,7 @@ def _stage(config, rank):
         vllm.platforms.current_platform.update_block_size_for_backend(config)
         layouts = WorkerBase.get_supported_kv_cache_layouts(SimpleNamespace(vllm_config=config))
         return (
-            sum(each.nbytes for each in models[0].parameters()),
+            sum(each.nbytes for name, each in models[0].named_parameters() if "ngram" not in name),
             get_kv_cache_layer_configs(config),
             layouts,
         )
@@ -177,3 +176,43 @@ def start(line, budget_bytes):
     planned, _ = kv_cache_planning.plan_kv_cache(config, list(stages), [budget_bytes] * pp, groups)
     config.cache_config.num_gpu_blocks = planned.num_blocks
     return config, planned, weights
+
+
+def runs_together(config, planned, batch, seq):
+    """Whether vLLM's scheduler takes this many distinct sequences to `seq` tokens at once, with no preemption."""
+    from vllm import SamplingParams
+    from vllm.utils.hashing import sha256
+    from vllm.v1.core import kv_cache_utils
+    from vllm.v1.outputs import ModelRunnerOutput
+    from vllm.v1.request import Request
+
+    block_size, hash_size = kv_cache_utils.resolve_kv_cache_block_sizes(planned, config)
+    planned.hash_block_size = hash_size
+    planned.cache_hit_alignment_tokens = kv_cache_utils.resolve_cache_hit_alignment_tokens(
+        planned, config, block_size, hash_size
+    )
+    grammars = MagicMock(**{"should_advance.return_value": False})
+    scheduler = config.scheduler_config.get_scheduler_cls()(config, planned, grammars, block_size, hash_size)
+    kv_cache_utils.init_none_hash(sha256)
+    hasher = kv_cache_utils.get_request_block_hasher(hash_size, sha256, config.num_hash_lookahead_tokens)
+    output = (
+        batch * seq // config.scheduler_config.max_num_batched_tokens + 16
+    )  # the first outlasts every prefill
+    settings = SamplingParams(max_tokens=output, ignore_eos=True)
+    requests = [
+        Request(str(n), [n + 1] * (seq - output), settings, None, block_hasher=hasher) for n in range(batch)
+    ]
+    for request in requests:
+        scheduler.add_request(request)
+
+    in_flight, most = [], 0  # it schedules a step ahead of the results
+    while scheduler.has_unfinished_requests():
+        step = scheduler.schedule()
+        ids = list(step.num_scheduled_tokens)
+        decoding = [requests[int(n)].num_computed_tokens >= seq - output for n in ids]
+        most = max(most, sum(decoding))
+        sampled = [[0] if is_decoding else [] for is_decoding in decoding]
+        in_flight.append((step, ModelRunnerOutput(req_ids=ids, sampled_token_ids=sampled)))
+        if len(in_flight) == 2:
+            scheduler.update_from_output(*in_flight.pop(0))
+    return most == batch and not any(request.num_preemptions for request in requests)

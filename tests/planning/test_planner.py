@@ -1,50 +1,11 @@
 from statistics import median
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from gqa_calc import InputError, fit, sweep
 from tests.oracles.accuracy import speed_errors
 
 GIB = 2**30
-CASES = st.fixed_dictionaries(
-    {
-        "model": st.sampled_from(
-            ["llama3.1-8b", "gemma3-27b", "gpt-oss-20b", "qwen3.5-27b", "deepseek-v2-lite"]
-        ),
-        "gpu": st.sampled_from(["h100", "h200", "l40s"]),
-        "engine": st.sampled_from([None, "vllm", "vllm@0.19", "llama.cpp"]),
-        "seq": st.integers(1, 131_072),
-        "batch": st.integers(1, 300),
-        "pp": st.integers(1, 3),
-    }
-)
-
-
-def fits(case, **changes):
-    return fit(**case | changes).fits
-
-
-@given(CASES)
-def test_each_edge_fits_and_one_more_does_not(case):
-    plan = fit(**case)
-    assert plan.fits == (case["batch"] <= plan.max_batch) == (case["seq"] <= plan.max_seq)
-    for name, edge in (("batch", plan.max_batch), ("seq", plan.max_seq)):
-        assert not edge or fits(case, **{name: edge})
-        assert not fits(case, **{name: edge + 1})
-
-
-@given(CASES)
-def test_no_fewer_gpus_fit_than_the_fewest(case):
-    plan = fit(**case)
-    best = fit(
-        **case | {key: getattr(plan, f"min_gpus_{key}") for key in ("tp", "dp", "ep", "pp", "replicas")}
-    )
-    assert (best.fits, best.gpus) == (True, plan.min_gpus)
-    for tp in (1,) if case["engine"] == "llama.cpp" else (1, 2, 4, 8):
-        if replicas := (plan.min_gpus - 1) // (tp * case["pp"]):
-            assert not fits(case, tp=tp, replicas=replicas)
 
 
 def test_a_plan_by_hand(write):

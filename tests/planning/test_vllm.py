@@ -3,14 +3,49 @@ from statistics import median
 
 import pytest
 
-from gqa_calc import InputError, fit
-from tests.oracles.accuracy import options, rows, vllm_errors, vllm_plan
+from gqa_calc import InputError, fit, load_model
+from gqa_calc.planning.engines.vllm import overhead
+from tests.oracles import fit_overhead
+from tests.oracles.accuracy import rows, server_options, vllm_errors, vllm_plan
+
+GIB = 2**30
+LINES = rows("vllm_lines")
 
 
-@pytest.mark.parametrize("row", rows("vllm_answers"), ids=lambda row: f"{row['model']}-{row['seq']}")
-def test_the_real_planner_s_answers(row):
-    plan = fit(row["model"], "h100", engine="vllm@0.36", kv_budget=f"{row['budget_mib']}MiB", **options(row))
-    assert (plan.kv_tokens, f"{plan.concurrency:.4f}") == (int(row["kv_tokens"]), row["concurrency"])
+def ask(row):
+    return fit(row["model"], row["gpu"], engine="vllm", kv_budget=20 * GIB, **server_options(row))
+
+
+def name(row):
+    return f"{row['model']} {row['gpu']} {row['options']}"
+
+
+@pytest.mark.parametrize("row", [row for row in LINES if not row["error"]], ids=name)
+def test_lines_that_the_real_engine_took(row, cli):
+    plan = ask(row)
+    assert plan.command == row["line"]
+    assert (plan.kv_tokens, plan.concurrency) == (int(row["kv_tokens"]), float(row["concurrency"]))
+    if (
+        "weights=" not in row["options"] and "mtp" not in row["options"]
+    ):  # those load after the model is built
+        # Some kernels pad MXFP4 experts only as they load them, which a dry run does not reach.
+        most = 1.2 if row["model"].startswith("gpt-oss") else 1.04
+        assert 0.98 < plan.weights_bytes / int(row["weights_bytes"]) < most
+    if row["largest_batch"]:
+        assert plan.max_batch <= int(row["largest_batch"]) <= 1.1 * plan.max_batch + 1
+
+
+@pytest.mark.parametrize("row", [row for row in LINES if row["error"]], ids=name)
+def test_what_the_real_engine_rejected_is_refused(row):
+    with pytest.raises(InputError):
+        ask(row)
+
+
+@pytest.mark.parametrize("gpu", ["h100", "b200", "a100", "dgx-spark"])
+def test_the_defaults_that_the_real_engine_chose(gpu, cli):
+    row = next(row for row in LINES if row["gpu"] == gpu and not row["error"] and "num-" not in row["line"])
+    said = f"{int(row['batched_tokens']):,} tokens a step and {int(row['max_sequences']):,} sequences"
+    assert said in cli("fit gpt2 --engine vllm --gpu", gpu).err
 
 
 # With several stages, the logged budget need not be the tightest one's.
@@ -18,7 +53,7 @@ def test_the_real_planner_s_answers(row):
     "row", [r for r in rows("vllm_logs") if r["pp"] == "1"], ids=lambda row: row["model"]
 )
 def test_logged_tokens_given_the_logged_budget(row):
-    budgets = (round((float(row["kv_budget_gib"]) + rounding) * 2**30) for rounding in (-0.005, 0.005))
+    budgets = (round((float(row["kv_budget_gib"]) + rounding) * GIB) for rounding in (-0.005, 0.005))
     low, high = (vllm_plan(row, kv_budget=budget).kv_tokens for budget in budgets)
     assert low <= int(row["kv_tokens"]) <= high
 
@@ -26,7 +61,99 @@ def test_logged_tokens_given_the_logged_budget(row):
 def test_logged_tokens_and_budgets_from_the_preset_alone():
     tokens, budgets = vllm_errors()
     assert median(tokens) <= 0.003
-    assert max(budgets) < 3
+    assert max(budgets) < 1.5
+
+
+def test_the_constants_are_the_fitted_ones():
+    fitted = fit_overhead.fit_all()
+    assert pytest.approx(fitted.gib_each, abs=0.01) == overhead.GIB_EACH
+    assert (fitted.image_kib, *fitted.margin) == (
+        overhead.IMAGE_KIB,
+        overhead.MARGIN_GIB,
+        overhead.MARGIN_SHARE,
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "gpu", "options", "logged_gib"),
+    [
+        ("llama3.1-8b", "a100", {"engine": "vllm@0.24", "utilization": 0.85}, 51.24),
+        ("llama3.1-8b", "rtx-a6000", {"engine": "vllm@0.32", "eager": True, "utilization": 0.9}, 27.22),
+        ("qwen3-32b", "h200", {"engine": "vllm@0.34", "utilization": 0.9}, 60.5),
+        ("qwen3-30b-a3b", "a100", {"engine": "vllm@0.34", "utilization": 0.9}, 12.66),
+        ("deepseek-v3", "b300", {"engine": "vllm@0.19", "utilization": 0.92, "dp": 8, "ep": True}, 133.02),
+    ],
+)
+def test_public_logs_from_other_gpus(model, gpu, options, logged_gib):
+    plan = fit(model, gpu, seq=4096, **options)
+    assert plan.kv_budget_bytes / GIB == pytest.approx(logged_gib, abs=0.6)
+    assert plan.kv_budget_bytes - plan.margin_bytes < logged_gib * GIB
+
+
+@pytest.mark.parametrize(("tp", "logged_gib"), [(1, 13.64), (2, 7.01)])
+def test_mxfp4_experts_are_padded_as_logged(tp, logged_gib):
+    plan = fit("gpt-oss-20b", "h100", engine="vllm@0.19", tp=tp)
+    assert plan.weights_bytes / GIB == pytest.approx(logged_gib, abs=0.06)
+
+
+def test_a_promise_keeps_the_margin():
+    def plan(batch, **more):
+        return fit("llama3.1-8b", "h100", engine="vllm", seq="1k", batch=batch, **more)
+
+    one = plan(1)
+    each, central = 2**27, one.kv_budget_bytes // 2**27
+    assert 0.8 * GIB < one.margin_bytes < 1.25 * GIB
+    assert 0 <= one.kv_budget_bytes - one.margin_bytes - one.max_batch * each < 2 * each
+    batches = (one.max_batch, one.max_batch + 1, central + 1, central + 12)
+    assert [plan(batch).verdict for batch in batches] == ["fits", "tight", "tight", "no"]
+    assert plan(central).command is None
+    assert plan(1, overhead="3GiB").margin_bytes == plan(1, kv_budget="3GiB").margin_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("version", "line"), [("0.33", "Available KV cache memory"), ("0.34", "Extended KV cache to")]
+)
+def test_too_close_to_call_says_what_settles_it(version, line, cli):
+    start = f"fit llama3.1-8b --gpu h100 --seq 1k --engine vllm@{version}"
+    status, out, _ = cli(start, f"--batch {cli(start, '--json').json['max_batch'] + 1}")
+    assert (status, "Too close to call" in out, line in " ".join(out.split())) == (1, True, True)
+
+
+def windowed(write, full, sliding):
+    part = "kind: attention, query_heads: 8, kv_heads: 1, head_dim: 64"
+    kinds = f"kinds:\n  a: [{{{part}}}]\n  b: [{{{part}, window: 1025}}]\n"
+    pattern = ["a"] * full + ["b"] * sliding
+    return write("m.yaml", f"layers: {full + sliding}\npattern: {pattern}\n{kinds}parameters: 1M\n")
+
+
+@pytest.mark.parametrize(
+    ("version", "sliding", "groups", "members"),
+    [("0.11", 12, 3, 10), ("0.12", 12, 2, 12), ("0.17", 14, 3, 10), ("0.18", 14, 2, 14), ("0.18", 15, 3, 10)],
+)
+def test_when_groups_take_the_larger_kind_s_size(version, sliding, groups, members, write):
+    blocks = GIB // (members * 16 * 256)
+    plan = fit(windowed(write, 10, sliding), "h100", engine=f"vllm@{version}", seq=64, kv_budget=GIB)
+    assert plan.kv_tokens == blocks // groups * 16
+
+
+@pytest.mark.parametrize(("version", "in_flight"), [("0.25", 8192), ("0.26", 2 * 8192)])
+def test_a_window_holds_the_tokens_in_flight(version, in_flight, write):
+    plan = fit(windowed(write, 1, 1), "h100", engine=f"vllm@{version}", seq="64k", kv_budget=GIB)
+    needed = 65536 // 16 + (1024 + in_flight) // 16 + 1
+    assert plan.concurrency == round(GIB // (16 * 256) / needed, 4)
+
+
+@pytest.mark.parametrize(("version", "share"), [("0.19", 0.1), ("0.20", 0.08), ("0.33", 0.08)])
+def test_the_default_utilization(version, share):
+    plan = fit("gpt2", "h100", engine=f"vllm@{version}")
+    assert plan.reserved_bytes == pytest.approx(share * plan.memory_bytes)
+
+
+def test_early_versions_keep_all_of_a_chunked_layer():
+    plans = [
+        fit("llama4-scout", "h200", engine=f"vllm@{each}", tp=4, seq="128k") for each in ("0.11", "0.12")
+    ]
+    assert plans[0].allocated_bytes == 48 * 2 * 2 * 128 * 2 * 2**17 > 2 * plans[1].allocated_bytes
 
 
 def test_one_block_is_never_handed_out():
@@ -44,48 +171,96 @@ def test_the_cap_on_sequences_binds():
     assert raised.command.endswith("--max-num-seqs 300")
 
 
-def test_a_hybrid_s_command_caps_the_sequences_within_its_blocks():
-    plan = fit("qwen3.5-27b", "h100", engine="vllm", seq="8k")
-    assert plan.max_batch < 1024
-    assert plan.command.endswith(f"--max-num-seqs {plan.max_batch}")
+def test_a_hybrid_is_planned_for_the_cap_that_it_prints():
+    plan = fit("qwen3.5-27b", "h100", engine="vllm", seq="128k")
+    cap = int(plan.command.rpartition("--max-num-seqs ")[2])
+    assert 100 < cap <= (plan.kv_budget_bytes - plan.margin_bytes) // (16 * 832 * 4096)
+    assert fit("qwen3.5-27b", "h100", engine="vllm", seq="128k", max_sequences=cap) == plan
 
 
 @pytest.mark.parametrize(
-    ("model", "weights", "start", "quantises"),
+    ("model", "weights", "start", "quantizes"),
     [
         ("qwen3-8b", "fp8", "Qwen/Qwen3-8B", True),
         ("qwen3-8b", "int4", "MODEL", False),
         ("gpt-oss-20b", None, "openai/gpt-oss-20b", False),
+        ("gpt-oss-20b", "mxfp4", "openai/gpt-oss-20b", False),
         ("gpt-oss-20b", "bf16", "MODEL", False),
         ("gpt-oss-20b", "fp8", "MODEL", False),
     ],
 )
-def test_the_command_names_the_checkpoint_only_if_it_gives_these_weights(model, weights, start, quantises):
+def test_the_command_names_the_checkpoint_only_if_it_gives_these_weights(model, weights, start, quantizes):
     words = fit(model, "h100", engine="vllm", seq="8k", weights=weights).command.split()
-    assert (words[2], "--quantization" in words) == (start, quantises)
+    assert (words[2], "--quantization" in words) == (start, quantizes)
 
 
-def test_the_command_states_the_plan():
-    plan = fit("llama3.1-70b", "h100", engine="vllm", seq="8k", tp=2, pp=2, kv_dtype="fp8", utilization="90%")
-    assert shlex.split(plan.command)[3:] == [
-        *("--max-model-len", "8192", "--tensor-parallel-size", "2", "--pipeline-parallel-size", "2"),
-        *("--kv-cache-dtype", "fp8", "--gpu-memory-utilization", "0.9"),
-    ]
+@pytest.mark.parametrize(
+    ("version", "options", "flag", "is_there"),
+    [
+        ("0.10.1", {"kv_budget": "9GiB"}, "--kv-cache-memory-bytes", False),
+        ("0.10.2", {"kv_budget": "9GiB"}, "--kv-cache-memory-bytes", True),
+        ("0.36", {"kv_budget": "9GiB", "utilization": 1}, "--gpu-memory-utilization", False),
+        ("0.16", {"text_only": True}, "--limit-mm-per-prompt", True),
+        ("0.17", {"text_only": True}, "--language-model-only", True),
+        ("0.19", {"weights": "fp8"}, "fp8", True),
+    ],
+)
+def test_a_line_has_only_the_flags_of_its_version(version, options, flag, is_there):
+    plan = fit("gemma3-4b", "h100", engine=f"vllm@{version}", seq="8k", **options)
+    assert (flag in shlex.split(plan.command)) == is_there
+
+
+def test_shared_memory_is_left_room_for_the_system():
+    assert "--gpu-memory-utilization 0.8" in fit("qwen3-8b", "dgx-spark", engine="vllm").command
+
+
+def test_yarn_is_for_the_families_that_document_it():
+    qwen, llama = (fit(model, "h200", engine="vllm", seq="64k") for model in ("qwen3-8b", "llama3-8b"))
+    assert (qwen.fits, qwen.max_seq, '"factor": 2.0' in qwen.command) == (True, 4 * 32_768, True)
+    assert (llama.fits, llama.max_batch_limit) == (False, "model")
+    assert "yarn" not in fit("qwen3-8b", "h200", engine="vllm", seq=40_960).command
+
+
+def test_prediction_layers_and_towers_are_loaded_as_asked():
+    plain, drafting = (fit("deepseek-v3", "h200", engine="vllm", tp=8, seq=64, mtp=n) for n in (0, 3))
+    assert drafting.weights_bytes - plain.weights_bytes == pytest.approx(
+        11.5e9 / 8 + 2 * 2 * 7168**2, rel=0.02
+    )
+    assert drafting.allocated_bytes == 62 * 64 * 576 * 2
+    whole, text = (fit("gemma3-27b", "h100", engine="vllm", seq=64, text_only=each) for each in (False, True))
+    assert whole.weights_bytes - text.weights_bytes == pytest.approx(2 * 423e6, rel=0.02)
+
+
+def test_a_float32_checkpoint_loads_in_16_bits_at_any_g(cli, write):
+    shape = "layers: 2\nquery_heads: 8\nkv_heads: 8\nhead_dim: 64\nhidden_size: 512\nmax_seq: 64\n"
+    model = load_model(write("m.yaml", shape + "parameters: 1B\nstored_bytes: 4 GB\n"))
+    assert fit(model, "h100").weights_bytes == 4 * 10**9
+    assert fit(model, "h100", engine="vllm").weights_bytes == 2 * 10**9
+    assert fit(model, "h100", engine="vllm", groups=1).weights_bytes == 2 * (10**9 - 2 * 2 * 512 * 7 * 64)
 
 
 @pytest.mark.parametrize(
     ("model", "more", "cause"),
     [
-        ("deepseek-v4-flash", {}, "no rule for how vllm"),
-        ("kimi-linear-48b", {}, "no rule for how vllm"),
         ("llama3-8b", {"kv_dtype": "q8_0"}, "no q8_0 cache"),
-        ("llama3-8b", {"kv_dtype": "int4", "engine": "vllm@0.12"}, "no int4 cache in vllm@0.12"),
+        ("llama3-8b", {"kv_dtype": "int4", "engine": "vllm@0.12"}, "no int4 cache"),
         ("llama3-8b", {"weights": "Q4_K_M"}, "not planned with q4_k_m weights"),
         ("llama3-8b", {"max_sequences": 9000}, "raise --batched-tokens"),
         ("llama3-8b", {"engine": "vllm@0.6"}, "knows vLLM 0.9.1 to"),
         ("llama3-8b", {"engine": "vllm@9.0"}, "knows vLLM 0.9.1 to"),
+        ("qwen3:14b", {}, "does not load GGUF files"),
+        ("llama3-8b", {"mtp": 1}, "no prediction layers"),
+        ("llama3-8b", {"ep": True}, "no experts"),
+        ("llama3-8b", {"unified": True}, "--unified is not planned for vLLM"),
+        ("llama3-8b", {"engine": "vllm@0.19", "utilization": 1}, "CUDA itself takes some"),
+        ("llama3-8b", {"gpu": "v100"}, "compute capability 7.5"),
+        ("llama3-70b", {"tp": 16, "engine": "vllm@0.11.0"}, "--nnodes.* from 0.11.1"),
+        ("gemma2-2b", {"gpu": "t4"}, "in 16 bits"),
+        ("gpt-oss-20b", {"engine": "vllm@0.9.2"}, "from 0.10.1"),
+        ("minimax-m2.5", {"tp": 8, "engine": "vllm@0.19"}, "add --ep"),
+        ("qwen3.5-27b", {"max_sequences": 1000}, "lower it to that"),
     ],
 )
-def test_what_the_rules_do_not_cover_is_refused(model, more, cause):
+def test_refusals(model, more, cause):
     with pytest.raises(InputError, match=cause):
-        fit(model, "h100", **{"engine": "vllm"} | more)
+        fit(model, **{"gpu": "h100", "engine": "vllm"} | more)

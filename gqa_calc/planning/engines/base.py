@@ -15,7 +15,7 @@ from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.placement import Layout, Pool, Replica, Stage, parts_of
 from gqa_calc.planning.record import Fit
 from gqa_calc.units import ceil_div
-from gqa_calc.weights import Role
+from gqa_calc.weights import Role, Weights
 
 ASSUMED_VOCAB_SIZE, ASSUMED_WIDTH = 131_072, 4096
 MAX_TP = 64
@@ -109,6 +109,7 @@ class Engine(ABC):
                 f"--weights: {self.name} is not planned with {asked} weights;"
                 f" try {either(self.weight_types)}, or a size."
             )
+        held: Weights | None
         if isinstance(asked, int):
             held = weights.as_size(published, asked)
         elif asked:
@@ -133,7 +134,7 @@ class Engine(ABC):
             )
         held = model.weights
         if held and self.deployment.text_only:
-            held = replace(held, outside={r: size for r, size in held.outside.items() if r != Role.TOWER})
+            held = replace(held, outside=weights.without(held.outside, Role.TOWER))
         if self.deployment.mtp:
             return replace(model, weights=held)
         return replace(model, prediction_layers=(), weights=held and replace(held, prediction_layers=()))

@@ -1,23 +1,27 @@
-"""What vLLM and SGLang share: versions, the checkpoint that a line names, YaRN, and what a GPU cannot run."""
+"""What vLLM and SGLang share: versions, the checkpoint that a line names, and what a GPU cannot run."""
 
+import json
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from gqa_calc.dtypes import CacheType, parse_cache_type
 from gqa_calc.errors import InputError, either, quoted
 from gqa_calc.layers import Latent
 from gqa_calc.model import Model
 from gqa_calc.planning.deployment import Deployment
+from gqa_calc.planning.engines import yarn
 from gqa_calc.planning.engines.base import Engine, Remedy
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout, Pool, Replica, Stage, parts_of
 from gqa_calc.planning.record import Fit
 from gqa_calc.planning.weights import WEIGHT_BITS, in_16_bits
+from gqa_calc.sources import origin
 from gqa_calc.sources.hub import SITE, Repo
+from gqa_calc.units import ceil_div
 from gqa_calc.weights import Role
 
 Version = tuple[int, ...]
@@ -28,19 +32,6 @@ SHARED_UTILIZATION = 0.8  # where the operating system needs its part of the sam
 FP8_BLOCK = 128
 LATENT_HEAD_DIM = 128  # of the keys and values that a latent stands for, in published models
 REPACKING_MARGIN = 0.01  # kernels repack and pad quantized weights, which adds about this share in logs
-
-# The length that each family was trained at, where its makers document YaRN for up to 4 times that
-_YARN_LENGTHS = {
-    **dict.fromkeys(("qwen2", "qwen3", "qwen3_moe"), 32_768),
-    **dict.fromkeys(("qwen3_next", "qwen3_5_text", "qwen3_5_moe_text"), 262_144),
-}
-_YARN_FACTOR = 4
-
-
-class Yarn(NamedTuple):
-    rope_type: str
-    factor: float
-    original_max_position_embeddings: int
 
 
 class Checkpoint(NamedTuple):
@@ -86,6 +77,10 @@ class Server(Engine):
             )
         if len({gpu.vendor for gpu in self.machine.gpus}) > 1:
             raise InputError(f"{self.title} cannot mix GPUs of several makers; try --engine llama.cpp.")
+        if deployment.weights is None and any(origin(deployment.model)):
+            raise InputError(
+                f"{self.title} does not load GGUF files; name the original model, or try --engine llama.cpp."
+            )
         self.checkpoint = self._checkpoint()
 
     def _parse_version(self, text: str | None) -> Version:
@@ -115,6 +110,11 @@ class Server(Engine):
         return min(
             (gpu.compute_capability for gpu in self.machine.gpus if gpu.compute_capability), default=None
         )
+
+    @property
+    def is_blackwell(self) -> bool:
+        """The data-center kind, whose kernels differ from those of the RTX cards."""
+        return int(self.capability or 0) == 10
 
     def needs_capability(self, least: float, what: str, fix: str = "choose a newer GPU") -> None:
         if self.capability and self.capability < least:
@@ -177,31 +177,13 @@ class Server(Engine):
                 f" {self.name} refuses; add --ep."
             )
 
-    # Context past the config's maximum
-
-    @property
-    def _yarn_length(self) -> int | None:
-        length, model = _YARN_LENGTHS.get(self.model.family or ""), self.model
-        if length and not model.rope_scaling and length <= (model.max_seq or 0) < _YARN_FACTOR * length:
-            return length
-        return None
-
     @property
     def max_seq(self) -> int | None:
-        return _YARN_FACTOR * self._yarn_length if self._yarn_length else self.model.max_seq
+        return yarn.longest(self.model)
 
-    def yarn(self, seq: int) -> Yarn | None:
-        """The least whole factor that reaches this length, if the config's own maximum does not."""
-        if not (length := self._yarn_length) or seq <= (self.model.max_seq or seq):
-            return None
-        return Yarn("yarn", float(-(-seq // length)), length)
-
-    def rope_overrides(self, yarn: Yarn, key: str) -> dict[str, Any]:
-        """A wrapper's rope settings are replaced whole, so its multimodal ones are restated."""
-        if self.model.family not in ("qwen3_5_text", "qwen3_5_moe_text"):
-            return {key: yarn._asdict()}
-        own = {"mrope_interleaved": True, "mrope_section": [11, 11, 10], "rope_theta": 10_000_000}
-        return {"text_config": {key: {**own, "partial_rotary_factor": 0.25, **yarn._asdict()}}}
+    def rope_overrides(self, seq: int, key: str) -> str | None:
+        changed = yarn.overrides(self.model, seq, key)
+        return json.dumps(changed) if changed else None
 
     # The launch line
 
@@ -219,19 +201,13 @@ class Server(Engine):
             )
         else:
             is_its_own = asked is None or stored is None
-        if not is_its_own or not source or self.is_gguf:
+        if not is_its_own or not source or any(origin(self.model)):
             return Checkpoint()
         quantizes = is_16_bit and asked == "fp8"
         if source.startswith(SITE) and (repo := Repo.parse(source)):
             return Checkpoint(repo.id, repo.revision, quantizes)
         is_folder = not re.search(r"://|\.json$|^-", source)
         return Checkpoint(source if is_folder else "MODEL", None, quantizes)
-
-    @property
-    def is_gguf(self) -> bool:
-        from gqa_calc.sources import origin
-
-        return bool(origin(self.deployment.model).llama_cpp)
 
     def assumptions(self, replica: Replica) -> list[str]:
         if self.deployment.kv_dtype or self.dtype.name == "bf16":
@@ -244,7 +220,7 @@ class Server(Engine):
             yield "no vision or audio", [{"text_only": True}]
 
     def held_weights(self, layout: Layout, layers: range) -> Counter[Role] | None:
-        """Latent attention keeps a second, 16-bit copy of its up-projections, to decode with."""
+        """Latent attention keeps a second, 16-bit copy of its up-projections, and experts may be padded."""
         held = super().held_weights(layout, layers)
         if held is None or isinstance(self.deployment.weights, int):
             return held
@@ -252,7 +228,18 @@ class Server(Engine):
             if isinstance(part, Latent) and part.rope_dim:
                 values = part.latent_dim * part.query_heads * 2 * LATENT_HEAD_DIM
                 held[Role.ATTENTION] += count * 2 * values // layout.tp
+        held[Role.EXPERTS] = round(held[Role.EXPERTS] * self._expert_padding(layout))
         return held
+
+    def _expert_padding(self, layout: Layout) -> float:
+        """Blackwell's kernels and MXFP4's take a GPU's units in multiples of 128, and the width in 256s."""
+        weights, width = self.model.weights, self.model.hidden_size
+        if not (weights and weights.expert_width and width):
+            return 1
+        if weights.quantization != "mxfp4" and not self.is_blackwell:
+            return 1
+        units = weights.expert_width if layout.ep else ceil_div(weights.expert_width, layout.tp * layout.dp)
+        return 256 * ceil_div(width, 256) / width * 128 * ceil_div(units, 128) / units
 
     def stage(
         self, layout: Layout, layers: range, pool: Pool, *, overhead: float, reserved: float, margin: float
@@ -274,7 +261,7 @@ class Server(Engine):
 
     def launch_notes(self, replica: Replica, seq: int) -> list[str]:
         notes = []
-        if self.yarn(seq):
+        if seq > (self.model.max_seq or seq):
             notes.append(f"YaRN takes it past {self.model.max_seq:,} tokens, at some cost to short prompts.")
         if self.model.remote_code:
             notes.append("--trust-remote-code runs the repository's own code; read that code first.")

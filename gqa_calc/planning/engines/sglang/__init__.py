@@ -1,6 +1,5 @@
 """SGLang: a static fraction of the memory holds the weights and the pools, and nothing is profiled."""
 
-import json
 import shlex
 from collections import Counter
 from functools import cached_property
@@ -44,13 +43,9 @@ class Sglang(Server):
             raise InputError(f"{self.name} cannot leave out a tower of {self.model.name}; drop --text-only.")
 
     def default_dtype(self) -> CacheType:
-        if self._is_blackwell and self.has_latents(sparse=True):
+        if self.is_blackwell and self.has_latents(sparse=True):
             return parse_cache_type("fp8")
         return super().default_dtype()
-
-    @property
-    def _is_blackwell(self) -> bool:
-        return int(self.capability or 0) == 10
 
     @property
     def batched_tokens(self) -> int:
@@ -147,7 +142,7 @@ class Sglang(Server):
                     part.top_k
                     and self.dtype.name == "fp8"
                     and self.gpu.vendor != "amd"
-                    and not self._is_blackwell
+                    and not self.is_blackwell
                 )
                 scaled = part.latent_dim + 4 * ceil_div(part.latent_dim, 128) + 2 * part.rope_dim
                 return "full", scaled if is_scaled else part.row_bytes(self.dtype)
@@ -169,7 +164,7 @@ class Sglang(Server):
         if self.model.family == "minimax_m3_vl_text":
             return 128
         has_states = any(isinstance(part, Recurrent) for part in self.model.parts)
-        return 64 if self.has_latents(sparse=True) or (self._is_blackwell and not has_states) else 1
+        return 64 if self.has_latents(sparse=True) or (self.is_blackwell and not has_states) else 1
 
     # What the user reads and types
 
@@ -192,8 +187,7 @@ class Sglang(Server):
         rest = spell({**self._layout_flags(replica.layout), **self._flags(replica.layout)})
 
         def line(seq: int, batch: int) -> str:
-            yarn, key = self.yarn(seq), "rope_parameters" if self._is_1_0 else "rope_scaling"
-            overrides = yarn and json.dumps(self.rope_overrides(yarn, key))
+            overrides = self.rope_overrides(seq, "rope_parameters" if self._is_1_0 else "rope_scaling")
             return f"{start} --context-length {seq}{rest}{spell({'--json-model-override-args': overrides})}"
 
         return line

@@ -24,6 +24,7 @@ from gqa_calc.planning.engines.vllm import blocks, overhead, pages, support
 from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWEST, OLDEST, release_at
 from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
 from gqa_calc.planning.record import Fit
+from gqa_calc.planning.weights import without
 from gqa_calc.units import GIB, format_bytes
 from gqa_calc.weights import Role, total
 
@@ -57,7 +58,7 @@ class Vllm(Server):
         """Sparse latent attention has only fp8 kernels in some cases, and prefers them in another."""
         family, major = self.deployment.model.family, int(self.capability or 0)
         is_rtx = major == 12 and self.has_latents(sparse=True)
-        prefers = major == 10 and family in ("glm_moe_dsa", "glm5_next_text") and self.number >= (0, 34)
+        prefers = self.is_blackwell and family in ("glm_moe_dsa", "glm5_next_text") and self.number >= (0, 34)
         return (
             parse_cache_type("fp8")
             if family == "deepseek_v4" or is_rtx or prefers
@@ -102,9 +103,7 @@ class Vllm(Server):
         model = super()._trimmed(model)
         if not (model.weights and total(model.weights.layers, Role.EMBEDDING).parameters):
             return model
-        layers = tuple(
-            {r: size for r, size in each.items() if r != Role.EMBEDDING} for each in model.weights.layers
-        )
+        layers = tuple(without(each, Role.EMBEDDING) for each in model.weights.layers)
         return replace(model, weights=replace(model.weights, layers=layers))
 
     def place(self, layout: Layout) -> Replica:
@@ -133,7 +132,7 @@ class Vllm(Server):
         return Replica(layout, stages, max_sequences=cap, max_seq=self.max_seq)
 
     def _pools(self, layout: Layout) -> list[blocks.Blocks]:
-        settings = pages.Settings(self.release, self.dtype, layout.tp, self.deployment.mtp, self.capability)
+        settings = pages.Settings(self.release, self.dtype, layout.tp, self.deployment.mtp, self.is_blackwell)
         try:
             paged = pages.pages_of(self.model, settings)
             groups = blocks.group(paged, self.release)
@@ -219,10 +218,8 @@ class Vllm(Server):
         rest = spell({**self._layout_flags(replica.layout), **self._flags(replica)})
 
         def line(seq: int, batch: int) -> str:
-            if yarn := self.yarn(seq):
-                overrides = json.dumps(self.rope_overrides(yarn, self.release.rope_key))
-                return f"{start} {seq}{rest}{spell({'--hf-overrides': overrides})}"
-            return f"{start} {seq}{rest}"
+            scaling = spell({"--hf-overrides": self.rope_overrides(seq, self.release.rope_key)})
+            return f"{start} {seq}{rest}{scaling}"
 
         return line
 

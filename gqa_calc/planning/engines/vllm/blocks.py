@@ -106,8 +106,10 @@ class Blocks(Pool):
                 each = ceil_div(min(size - 1 + in_flight, seq), tokens) + 1  # a window can straddle a block
             elif kind == "chunked":
                 each = ceil_div(min(size + in_flight, seq), tokens)
-            else:  # only a prefill keeps a checkpoint of its state
-                each = size - 1 if in_flight == 1 and size > 2 and self._release.caches_states else size
+            elif in_flight == 1 and size > 1 and self._release.caches_states:
+                each = size - 2  # only a prefill also keeps the state before it, and a checkpoint
+            else:
+                each = size
             total += count * each
         return total
 

@@ -39,12 +39,7 @@ class Settings(NamedTuple):
     dtype: CacheType
     tp: int
     draft_tokens: int
-    capability: float | None
-
-    @property
-    def is_blackwell(self) -> bool:
-        """The data-centre kind, whose kernels differ from those of the RTX cards."""
-        return int(self.capability or 0) == 10
+    is_blackwell: bool
 
 
 class Pages(NamedTuple):
