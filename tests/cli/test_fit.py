@@ -27,8 +27,8 @@ def test_each_offered_change_fits(cli):
         ("llama3-70b --gpu 4090 --kv-budget 5GiB", "the weights and --kv-budget are"),
         ("llama3.1-405b --gpu h100 --seq 8k --tp auto", "2 a replica, with 8 GPUs each"),
         (
-            "llama3.1-70b --gpu h100 --seq 16k --batch 200 --engine vllm",
-            "At another --pp  16, as tp 8, pp 2, at",
+            "llama3.3-70b --gpu h100 --tp auto --seq 4k --batch 8 --engine vllm",
+            "At another --pp  2, as pp 2, at",
         ),
         ("llama3.1-8b --gpu h100 --seq 15,552 --weights fp8", "15,552 tokens · batch 1 · bf16 · fp8 weights"),
         (f"{NEW_MODEL} --groups 8 --gpu 4090 --weights 6GiB", "6.00 GiB  as given"),
