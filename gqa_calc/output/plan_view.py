@@ -55,8 +55,9 @@ def show_plans(found: Sequence[Candidate]) -> None:
     if len(variants) > 1:
         ordered = sorted(variants.values(), key=lambda each: (-(each.groups or 0), each.kv_dtype))
         show("", "The best for each cache and weights:", *_tables(_variant_columns(ordered), ordered, row))
-    if row.command and row.benchmark_command and row.verdict == "fits":
+    if row.command and row.verdict == "fits":
         show_launch(row.command, row.replicas, best.sizing.engine.launch_notes(best.sizing.replica, row.seq))
+    if row.benchmark_command and row.verdict == "fits" and not row.calibrated:
         show("", f"Check one replica, then plan with {_fixed_options(row)} --calibrate {RESULT_FILE}:")
         show(styled((row.benchmark_command, "cyan")), wrap=False)
 
@@ -274,7 +275,7 @@ def _evidence(sizing: Sizing) -> Iterator[str]:
         return
     if sizing.run:
         time, first_token, cache = sizing.server.correction
-        room = f"; its cache held {cache:.0%} of the requests estimated" if cache < 1 else ""
+        room = f"; its cache held {cache:.0%} of the requests estimated" if cache != 1 else ""
         yield f"The run took {time:.2f}× the estimated time, and TTFT a further {first_token:.2f}×{room}."
     elif engine.gpu.vendor == "amd":
         yield "Only ten measured runs are on AMD GPUs, so expect larger errors; use --calibrate."

@@ -47,10 +47,12 @@ def _correction(run: Run, server: Server, servers: int) -> Correction:
     roomy = replace(server, correction=Correction(cache=MAX_FACTOR))
     matched = matching_tpot(roomy)
     unqueued, answering = predicted(matched).ttft, run.tpot * run.output
-    if run.users and run.ttft > max(QUEUED_FACTOR * unqueued, unqueued + answering / 10):
-        running = users * (answering + unqueued) / (answering + run.ttft)
-        share = min(running / slots_for_users(server), 1)
-        if share > 1 / MAX_FACTOR and slots_for_users(server) < 3 * users:
-            return matching_tpot(replace(server, correction=Correction(cache=share))).correction
     first_token = run.ttft / unqueued if isfinite(unqueued) else 1
-    return matched.correction._replace(first_token=first_token, cache=1)
+    if not run.users:
+        return matched.correction._replace(first_token=first_token, cache=1)
+    running = users * min((answering + unqueued) / (answering + run.ttft), 1)
+    held = min(running, server.max_sequences) / slots_for_users(server)  # over the estimate
+    has_queued = run.ttft > max(QUEUED_FACTOR * unqueued, unqueued + answering / 10)
+    if has_queued and held > 1 / MAX_FACTOR:
+        return matching_tpot(replace(server, correction=Correction(cache=held))).correction
+    return matched.correction._replace(first_token=first_token, cache=max(held, 1))

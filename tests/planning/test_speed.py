@@ -65,6 +65,19 @@ def test_sparse_attention_reads_only_the_indexer_past_top_k():
     assert row_seconds("deepseek-v3.2", 1024, 2048, tp=8) > latent
 
 
+def test_a_prompt_attends_to_a_latent_unabsorbed():
+    """DeepSeek-V3's heads then have 192 values in a key and 128 in a value."""
+    prefill = speed("deepseek-v3", tp=8).prefill_seconds
+    flops = 4096 * 61 * 2 * 128 * (192 + 128) / 8
+    assert 0.6 < flops / ARITHMETIC / (prefill(1, 8192) - prefill(1, 4096)) < 0.8
+
+
+def test_a_state_is_read_and_written():
+    step, state = speed("qwen3-next-80b").at(1), 36 * 32 * 128 * 128 * 4
+    seconds, cache_share = step(64)
+    assert 0.8 < 64 * 2 * state / BANDWIDTH / (seconds * cache_share) < 1
+
+
 def test_a_window_stops_the_growth():
     assert row_seconds("mistral-7b", 4096, 32768) == 0
 

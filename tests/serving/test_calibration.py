@@ -55,6 +55,13 @@ def test_a_run_that_queued_shows_a_smaller_cache(write):
     assert (row.miss, row.batch) == ("cache", pytest.approx(600 * 40 / 90, rel=0.05))
 
 
+def test_a_run_that_did_not_queue_shows_a_larger_cache(write):
+    full = RESULT | {"max_concurrency": 320, "mean_tpot_ms": 60, "mean_ttft_ms": 200, "spread": 1}
+    assert plan("llama3.3-70b", users=320, kv_budget="50GiB", **DEPLOYMENT)[0].batch < 250
+    row = planned(full, write, users=320, kv_budget="50GiB")
+    assert (row.batch, row.tpot_seconds) == pytest.approx((320, 0.060), rel=0.01)
+
+
 def test_the_last_of_several_runs_counts(write):
     text = f"{json.dumps(RESULT)}\n{json.dumps(RESULT | {'mean_tpot_ms': 44})}\n"
     assert read_run(write("runs.jsonl", text)).tpot == 0.044
