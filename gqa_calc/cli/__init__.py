@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from gqa_calc import InputError, __version__
 
@@ -23,7 +23,23 @@ _EXTRAS = {"probe": "probe", "verify": "torch", "convert": "torch", "uptrain": "
 _EXTRA_FOR_MODULE = {"matplotlib": "plot", "torch": "torch"}  # whichever command needs it
 
 
+def _blank_flag_types(params: list[Any]) -> list[Any]:
+    """typer's help would show <bool> beside each flag."""
+    for param in params:
+        if getattr(param, "is_flag", False):
+            param.metavar = ""
+    return params
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _blank_flag_types(super().get_params(ctx))
+
+
 class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _blank_flag_types(super().get_params(ctx))
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """sweep is the default command."""
         return super().parse_args(
@@ -46,7 +62,7 @@ def _version(asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    """Size an LLM's KV cache, see what fits on which GPUs, and time GQA against MHA.
+    """Size an LLM's KV cache, see what fits where and what traffic costs, and time GQA against MHA.
 
     The default command is sweep. Try: gqa-calc llama2-70b --seq 4096
     """
@@ -61,7 +77,7 @@ def build_app(args: list[str]) -> typer.Typer:
     app = typer.Typer(cls=_Group, callback=_root, context_settings=settings, pretty_exceptions_enable=False)
     needs_all = not args or args[0] in _OWN_OPTIONS  # completion comes without arguments too
     for name in COMMANDS if needs_all else [_command_name(args)]:
-        app.command(name)(import_module(f"gqa_calc.cli.{name}").command)
+        app.command(name, cls=_Command)(import_module(f"gqa_calc.cli.{name}").command)
     return app
 
 

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 from gqa_calc.api import choose_file, fit_options, plans
 from gqa_calc.cli import options as o
+from gqa_calc.cli.models import Description
 from gqa_calc.cli.report import Destinations, note_assumptions, note_choice
 from gqa_calc.grid import Axes
 from gqa_calc.output.console import note
@@ -15,16 +16,10 @@ if TYPE_CHECKING:
     from gqa_calc.planning.choice import Choice
 
 
-@o.takes(Axes, Deployment)
+@o.takes(Axes, Deployment, Description)
 def command(
     model: o.OneModel = None,
     *,
-    layers: o.Layers = None,
-    heads: o.Heads = None,
-    head_dim: o.HeadDim = None,
-    hidden_size: o.HiddenSize = None,
-    source_seq: o.SourceSeq = None,
-    assume_plain: o.AssumePlain = False,
     json: o.Json = False,
     csv: o.Csv = None,
     **typed: Any,
@@ -43,11 +38,11 @@ def command(
     out = Destinations(json, csv, inputs=[model, *typed.get("gpu", []), typed.get("ram")])
     if "seq" in typed:
         typed["seq"] = list(map(without_commas, typed["seq"]))
-    shape, options = (layers, heads, head_dim, hidden_size), fit_options(typed)
-    is_named = not any(shape) and not source_seq
-    if model and is_named and (choice := choose_file(model, options, assume_plain=assume_plain)):
+    described = Description.take(typed)
+    options, is_named = fit_options(typed), not (described.has_shape or described.source_seq)
+    if model and is_named and (choice := choose_file(model, options, assume_plain=described.assume_plain)):
         return _report_choice(choice, out, has_seq="seq" in typed)
-    (loaded,) = o.read_models(model, shape, source_seq, assume_plain=assume_plain, exact_weights=True)
+    loaded = described.model(model)
     if is_auto(typed.get("weights")):
         from gqa_calc.planning.choice import among_types
 

@@ -1,21 +1,18 @@
 """The options that commands share, so that each has one name and one meaning everywhere."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
-from gqa_calc import InputError, Model, load_model
-from gqa_calc.grid import Axes
-from gqa_calc.options import one_count, one_length, option, options_of, spelled
+from gqa_calc.options import options_of, spelled
 from gqa_calc.sources import presets
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_MODEL, _OUTPUT = "Describing a model", "Output"
+_OUTPUT = "Output"
 _MODEL_HELP = "A preset, YAML file, config.json or its folder, GGUF file, Ollama name or Hugging Face id."
 
 
@@ -26,7 +23,7 @@ def _option(
         return [choice for choice in choices() if choice.startswith(incomplete)]
 
     settings: dict[str, Any] = {
-        "metavar": metavar or " ",  # typer shows <bool> for an empty one
+        "metavar": metavar,
         "rich_help_panel": panel,
         "autocompletion": choices and complete,
     }
@@ -84,18 +81,6 @@ Checkpoint = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A checkpoint folder or a Hugging Face id.")
 ]
 Target = Annotated[Path, typer.Argument(metavar="TARGET", help="The new folder.")]
-Batch = Annotated[Many, annotation(Axes, "batch").__metadata__[0]]
-Groups = Annotated[Many, annotation(Axes, "groups").__metadata__[0]]
-KvDtype = Annotated[Many, annotation(Axes, "kv_dtype").__metadata__[0]]
-
-Layers = Annotated[One, _option("N", "Layers of a model that has no file.", _MODEL)]
-Heads = Annotated[One, _option("N", "Its query heads.", _MODEL)]
-HeadDim = Annotated[One, _option("N", "Its head size.", _MODEL)]
-HiddenSize = Annotated[One, _option("N", "Its width, to count the K and V projections.", _MODEL)]
-SourceSeq = Annotated[One, _option("N", "An encoder-decoder's source tokens. Default: 512.", _MODEL)]
-AssumePlain = Annotated[
-    bool, _option(None, "Size an unchecked model by the plain formula.", _MODEL, name="--assume-plain")
-]
 
 Json = Annotated[bool, _option(None, "Print JSON in place of the table.", _OUTPUT, name="--json")]
 Csv = Annotated[Path | None, _option("FILE", "Write CSV in place of the table; - for stdout.", _OUTPUT)]
@@ -105,46 +90,3 @@ Plot = Annotated[Path | None, _option("FILE", "Draw a .png or .svg.", _OUTPUT)]
 def given(**options: Any) -> dict[str, Any]:
     """The options that were typed, so that the library's defaults hold for the others."""
     return {name: value for name, value in options.items() if value}
-
-
-def read_models(
-    sources: Sequence[str] | str | None,
-    shape: tuple[One, One, One, One],
-    source_seq: One = None,
-    *,
-    assume_plain: bool,
-    exact_weights: bool = False,
-) -> list[Model]:
-    """The models named, or the one that --layers, --heads, --head-dim and --hidden-size describe."""
-    sources = [sources] if isinstance(sources, str) else list(dict.fromkeys(sources or []))
-    if sources and any(shape):
-        raise InputError(
-            "Give either MODEL or --layers, --heads and --head-dim; to change a model, edit its `show` YAML."
-        )
-    models = [load_model(each, assume_plain=assume_plain, exact_weights=exact_weights) for each in sources]
-    if not sources:
-        if any(shape) and not all(shape[:3]):
-            raise InputError("A model that has no file needs all of --layers, --heads and --head-dim.")
-        if not any(shape):
-            raise InputError(
-                "Name a MODEL (see `gqa-calc list`), or describe one with --layers, --heads and --head-dim."
-            )
-        counts: list[Any] = []
-        for name, text in zip(("layers", "heads", "head-dim", "hidden-size"), shape, strict=True):
-            with option(name):
-                counts.append(text and (one_length if name == "hidden-size" else one_count)(text))
-        models = [
-            Model.plain(layers=counts[0], query_heads=counts[1], head_dim=counts[2], hidden_size=counts[3])
-        ]
-    names = [model.name for model in models]
-    if len(set(names)) < len(names):  # rows must say which is which
-        models = [
-            replace(m, name=source) if names.count(m.name) > 1 else m
-            for m, source in zip(models, sources, strict=True)
-        ]
-    if source_seq:
-        with option("source-seq"):
-            if not any(part.kind == "cross_attention" for model in models for part in model.parts):
-                raise InputError("only an encoder-decoder has a source; leave it out.")
-            models = [model.with_source_seq(one_length(source_seq)) for model in models]
-    return models

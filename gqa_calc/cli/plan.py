@@ -1,6 +1,7 @@
 from typing import Any
 
 from gqa_calc.cli import options as o
+from gqa_calc.cli.models import SHAPE, Description
 from gqa_calc.cli.report import Destinations
 from gqa_calc.errors import InputError
 from gqa_calc.grid import Axes
@@ -8,11 +9,10 @@ from gqa_calc.planning.deployment import Deployment
 from gqa_calc.serving.workload import NOT_PLANNED, Workload
 
 
-@o.takes(Workload, Deployment, Axes, without=NOT_PLANNED)
+@o.takes(Workload, Deployment, Axes, Description, without=(*NOT_PLANNED, *SHAPE, "source_seq"))
 def command(
     model: o.OneModel = None,
     *,
-    assume_plain: o.AssumePlain = False,
     json: o.Json = False,
     csv: o.Csv = None,
     plot: o.Plot = None,
@@ -35,7 +35,7 @@ def command(
     out = Destinations(json, csv, plot, inputs=[model, *typed.get("gpu", []), *files])
     if not model:
         raise InputError("Name a MODEL; `gqa-calc list` shows the presets.")
-    (loaded,) = o.read_models(model, (None,) * 4, assume_plain=assume_plain, exact_weights=True)
+    loaded = Description.take(typed).model(model)
     found = search(loaded, typed)
     rows = [each.row for each in found]
     if plot:

@@ -1,12 +1,14 @@
 import gc
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gqa_calc.cli import options as o
+from gqa_calc.cli.models import Description
 from gqa_calc.cli.report import Destinations
+from gqa_calc.grid import Axes
 from gqa_calc.output.console import note
 from gqa_calc.output.files import replacing
 from gqa_calc.output.probe_view import show_probe
@@ -18,12 +20,11 @@ if TYPE_CHECKING:
     from gqa_calc.probe.device import Device
 
 
+@o.takes(Axes, Description, without=("tp", "hidden_size", "source_seq"))
 def command(
     models: o.Models = None,
     seq: Annotated[o.Many, typer.Option(metavar="N", help="Tokens in each sequence. Default: 4096.")] = None,
-    batch: o.Batch = None,
-    groups: o.Groups = None,
-    kv_dtype: o.KvDtype = None,
+    *,
     kernel: Annotated[
         o.Many,
         typer.Option(
@@ -40,13 +41,10 @@ def command(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write this machine as a profile for --gpu.")
     ] = None,
-    layers: o.Layers = None,
-    heads: o.Heads = None,
-    head_dim: o.HeadDim = None,
-    assume_plain: o.AssumePlain = False,
     json: o.Json = False,
     csv: o.Csv = None,
     plot: o.Plot = None,
+    **typed: Any,
 ) -> int:
     """Time a real decode step at each g and cache type, and show what limits it. Needs the extra `probe`.
 
@@ -59,8 +57,8 @@ def command(
     Example: gqa-calc probe --layers 28 --heads 24 --head-dim 128 --seq 8k --save this-machine.yaml
     """
     out = Destinations(json, csv, plot, save, inputs=models or [])
-    loaded = o.read_models(models, (layers, heads, head_dim, None), assume_plain=assume_plain)
-    asked = o.given(seq=seq, batch=batch, groups=groups, kv_dtype=kv_dtype, kernel=kernel)
+    loaded = Description.take(typed).models(models)
+    asked = o.given(seq=seq, kernel=kernel, **typed)
     with progress("Timing") as advance:
         from gqa_calc.probe.run import open_device, probe
 

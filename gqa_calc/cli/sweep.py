@@ -3,6 +3,7 @@ from typing import Any
 
 from gqa_calc.api import plans, sizes
 from gqa_calc.cli import options as o
+from gqa_calc.cli.models import Description
 from gqa_calc.cli.report import Destinations, note_assumptions
 from gqa_calc.errors import InputError
 from gqa_calc.grid import Axes
@@ -14,16 +15,10 @@ from gqa_calc.planning.deployment import Deployment
 MAX_PLOT_ROWS = 200_000
 
 
-@o.takes(Axes, Deployment)
+@o.takes(Axes, Deployment, Description)
 def command(
     models: o.Models = None,
     *,
-    layers: o.Layers = None,
-    heads: o.Heads = None,
-    head_dim: o.HeadDim = None,
-    hidden_size: o.HiddenSize = None,
-    source_seq: o.SourceSeq = None,
-    assume_plain: o.AssumePlain = False,
     json: o.Json = False,
     csv: o.Csv = None,
     plot: o.Plot = None,
@@ -42,13 +37,7 @@ def command(
     typed = o.given(**typed)
     gpu = typed.get("gpu")
     out = Destinations(json, csv, plot, inputs=[*(models or []), *(gpu or [])])
-    loaded = o.read_models(
-        models,
-        (layers, heads, head_dim, hidden_size),
-        source_seq,
-        assume_plain=assume_plain,
-        exact_weights=bool(gpu),
-    )
+    loaded = Description.take(typed).models(models, exact_weights=bool(gpu))
     if not gpu and (planning := [name for name in typed if name in options_of(Deployment)]):
         raise InputError(f"{spelled(planning[0])} is for planning; add --gpu, such as --gpu h100.")
     planned = plans(loaded, **typed) if gpu else None
@@ -75,7 +64,7 @@ def command(
 
 
 def _draw(rows: Any, path: Path, *, auto: bool) -> None:
-    from gqa_calc.output.plot import plot_sweep
+    from gqa_calc.output.sweep_plot import plot_sweep
 
     if len(rows) > MAX_PLOT_ROWS:
         raise InputError(

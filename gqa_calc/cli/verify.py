@@ -4,11 +4,13 @@ from typing import Annotated, Any
 import typer
 
 from gqa_calc.cli import options as o
+from gqa_calc.cli.models import SHAPE, Description
 from gqa_calc.cli.report import Destinations
 from gqa_calc.output.console import Column, number, show, styled, table
 from gqa_calc.units import format_bytes, plural
 
 
+@o.takes(Description, without=(*SHAPE, "assume_plain"))
 def command(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A config.json, its folder, a hub id or a preset.")
@@ -18,9 +20,10 @@ def command(
         typer.Option(metavar="N", help="Tokens in each sequence. Default: 16k, or the model's maximum."),
     ] = None,
     batch: Annotated[o.One, typer.Option(metavar="N", help="Concurrent sequences. Default: 1.")] = None,
-    source_seq: o.SourceSeq = None,
+    *,
     json: o.Json = False,
     csv: o.Csv = None,
+    **typed: Any,
 ) -> int:
     """Set the formula beside the cache that transformers really fills. Needs the extra `torch`.
 
@@ -32,7 +35,7 @@ def command(
     from gqa_calc.checkpoints import verify
 
     gc.enable()
-    row = verify(model, **o.given(seq=seq, batch=batch, source_seq=source_seq))
+    row = verify(model, **o.given(seq=seq, batch=batch, **typed))
     out.export_one(row, [row.model])
     if out.wants_table:
         verdicts = {

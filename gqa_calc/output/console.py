@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Generic, NamedTuple, TextIO, TypeVar
 
@@ -13,6 +13,7 @@ from rich.text import Text
 
 Row = TypeVar("Row")
 MAX_TABLE_ROWS = 300
+_ENDLESS = 10_000  # columns
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _ASCII = str.maketrans("×·▸÷–█▓▒░" + _EIGHTHS, "x|>/-#=+." + " ...####")
 
@@ -31,7 +32,7 @@ def styled(*pieces: str | tuple[str, str]) -> Text:
 def _write(stream: TextIO, item: str | Text | Table, *, wrap: bool = True) -> None:
     console = Console(file=stream, highlight=False, emoji=False)
     if isinstance(item, Table):
-        console.width = 10_000  # a table that is too wide overflows; no number is ever cut
+        console.width = _ENDLESS  # a table that is too wide overflows; no number is ever cut
     with console.capture() as capture:
         text = styled(item) if isinstance(item, str) else item
         has_long_word = isinstance(text, Text) and any(
@@ -85,6 +86,29 @@ def table(
         texts = (Text(cells[index], column.style) for column, cells in filled)
         grid.add_row(*texts, style="bold" if bold and bold(row) else None)
     return grid
+
+
+def tables(
+    axes: Sequence[Column[Row]],
+    columns: Sequence[Column[Row]],
+    rows: Sequence[Row],
+    bold: Callable[[Row], bool] | None = None,
+    heading: str = "",
+) -> Iterator[Table | Text]:
+    """One table; or, where that is too wide without its spare columns, one for each value of an axis."""
+    whole = table([*axes, *columns], rows, bold)
+    if not axes or Console(width=_ENDLESS).measure(whole).maximum <= Console().width:
+        if heading:
+            yield styled((heading.removeprefix(" · "), "underline"))
+        yield whole
+        return
+    axis = min(axes, key=lambda each: not each.left)  # names before numbers
+    others = [each for each in axes if each is not axis]
+    for index, value in enumerate(dict.fromkeys(map(axis.cell, rows))):
+        if index:
+            yield Text()
+        own = [row for row in rows if axis.cell(row) == value]
+        yield from tables(others, columns, own, bold, f"{heading} · {axis.title} {value}")
 
 
 def number(value: int | None) -> str:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from rich.text import Text
 
 from gqa_calc.options import spelled
+from gqa_calc.output.axes import layout_words, split_axes
 from gqa_calc.output.console import duration, rate, show, styled
-from gqa_calc.output.sweep_view import split_axes
 from gqa_calc.planning.changes import Change, at_another_pp, on_fewest_gpus
 from gqa_calc.planning.planner import Answer
 from gqa_calc.planning.record import Fit
@@ -125,13 +125,6 @@ def _memory(answer: Answer) -> Iterator[str | Text]:
     for name, mark, style, size, basis in slices:
         shown = "–" if basis == "unknown" else format_bytes(size)
         yield styled((mark, style), f" {name:9}{shown:>11}  ", (basis, "dim"))
-
-
-def layout_words(row: Any) -> str:
-    """2 replicas of tp 4, pp 2."""
-    sizes = [f"{name} {size}" for name in ("tp", "dp", "pp") if (size := getattr(row, name)) > 1]
-    layout = ", ".join([*sizes, "ep"] if row.ep else sizes) or "one GPU"
-    return f"{row.replicas:,} replicas of {layout}" if row.replicas > 1 else layout
 
 
 def _fleet(row: Fit) -> str:

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from gqa_calc.errors import InputError
+from gqa_calc.output.axes import short_layout
 from gqa_calc.output.console import printable
-from gqa_calc.output.plan_view import chosen, seconds, short_layout, title
-from gqa_calc.output.plot import _save
+from gqa_calc.output.plan_view import chosen, seconds, title
+from gqa_calc.output.plot import save
 from gqa_calc.serving.figures import per_million
 from gqa_calc.serving.record import Plan
 from gqa_calc.serving.search import Candidate
@@ -62,7 +63,7 @@ def plot_plans(found: Sequence[Candidate], path: Path) -> None:
             axes.set(ylabel="output tokens/s for each GPU", ylim=(0, None))
         axes.set_title(printable(title(best)), loc="left", wrap=True)
 
-    _save(path, draw)
+    save(path, draw)
 
 
 def _mark(axes: Axes, best: Candidate, height: float) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from math import isfinite
 from typing import NamedTuple
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gqa_calc.output.console import Column, printable, rate, show, styled, table
-from gqa_calc.output.fit_view import layout_words, show_launch
+from gqa_calc.output.axes import layout_words, short_layout
+from gqa_calc.output.console import Column, rate, show, styled, table, tables
+from gqa_calc.output.fit_view import show_launch
 from gqa_calc.serving.benchmark import RESULT_FILE
 from gqa_calc.serving.record import Plan
 from gqa_calc.serving.search import Candidate
@@ -50,11 +50,12 @@ def show_plans(found: Sequence[Candidate]) -> None:
     rivals = [each for each in rows if each is not row and _variant(each) == _variant(row)]
     if rivals:
         more = f", of {len(rivals):,} (--csv has all)" if len(rivals) > MAX_RUNNERS_UP else ""
-        show("", f"Runners-up{more}:", *_tables(_rival_columns(row), _runners_up(rivals)))
+        show("", f"Runners-up{more}:", *tables([_GPU], _rival_columns(row), _runners_up(rivals)))
     variants = {_variant(each): each for each in reversed(rows)}
     if len(variants) > 1:
         ordered = sorted(variants.values(), key=lambda each: (-(each.groups or 0), each.kv_dtype))
-        show("", "The best for each cache and weights:", *_tables(_variant_columns(ordered), ordered, row))
+        show("", "The best for each cache and weights:")
+        show(*tables([_GPU], _variant_columns(ordered), ordered, lambda each: each is row))
     if row.command and row.verdict == "fits":
         show_launch(row.command, row.replicas, best.sizing.engine.launch_notes(best.sizing.replica, row.seq))
     if row.benchmark_command and row.verdict == "fits" and not row.calibrated:
@@ -186,20 +187,14 @@ def _runners_up(rivals: list[Plan]) -> list[Plan]:
     return [row for row in rivals if row in firsts or row in others]
 
 
-def short_layout(row: Plan) -> str:
-    sizes = [f"{name}{size}" for name in ("tp", "dp", "pp") if (size := getattr(row, name)) > 1] or ["tp1"]
-    return " ".join([*sizes, "ep"] if row.ep else sizes)
-
-
 def _outcome(row: Plan) -> str:
     return f"no: {_MISSES[row.miss][0]}" if row.miss else row.limit or ""
 
 
 _GPU: Column[Plan] = Column("GPU", lambda row: row.gpu, left=True)
 _FLEET: list[Column[Plan]] = [
-    _GPU,
     Column("GPUs", lambda row: f"{row.gpus:,}"),
-    Column("layout", lambda row: f"{row.replicas:,} × {short_layout(row)}", left=True),
+    Column("layout", short_layout, left=True),
 ]
 _LIMIT: Column[Plan] = Column("limit", _outcome, left=True)
 _MILLION: Column[Plan] = Column("cost a\nmillion", lambda row: _money(row.cost_per_million_tokens))
@@ -230,18 +225,6 @@ def _variant_columns(rows: list[Plan]) -> list[Column[Plan]]:
         return [*varying, *_FLEET, _MILLION, full, _LIMIT]
     full = Column("tokens/s a GPU\nat full load", lambda row: rate(row.full_load_tokens_per_s_per_gpu))
     return [*varying, *_FLEET, full, _LIMIT]
-
-
-def _tables(columns: list[Column[Plan]], rows: list[Plan], best: Plan | None = None) -> Iterator[Table | str]:
-    """One table; or, where that is too wide, one under each GPU's name, so that no column is dropped."""
-    whole = table(columns, rows, lambda row: row is best)
-    if Console(width=10_000).measure(whole).maximum <= Console().width:
-        yield whole
-        return
-    for gpu in dict.fromkeys(row.gpu for row in rows):
-        yield f"On {printable(gpu)}"
-        own = [row for row in rows if row.gpu == gpu]
-        yield table([column for column in columns if column is not _GPU], own, lambda row: row is best)
 
 
 def _fixed_options(row: Plan) -> str:

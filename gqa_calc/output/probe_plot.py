@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 
+from gqa_calc.output.axes import split_axes
 from gqa_calc.output.console import printable
-from gqa_calc.output.plot import Label, _lines, _log_axes, _save
+from gqa_calc.output.plot import Label, by_line, log_axes, save
 from gqa_calc.output.probe_view import Speedups
-from gqa_calc.output.sweep_view import split_axes
 from gqa_calc.units import format_ratio
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def plot_probe(rows: Sequence["Timing"], path: Path) -> None:
         lambda row: f"batch {row.batch:,}",
         lambda row: row.kv_dtype,
     ]
-    lines = _lines([row for row in rows if speedups.measured(row)], labels)
+    lines = by_line([row for row in rows if speedups.measured(row)], labels)
     if speedups.over_first:
         ideal, across, baseline = "ideal", "bytes saved, which is the ideal speed-up", "the first row"
     else:
@@ -42,8 +42,8 @@ def plot_probe(rows: Sequence["Timing"], path: Path) -> None:
         for label, members in lines.items():
             points = sorted((speedups.ideal(row), speedups.measured(row)) for row in members)
             axes.plot(*zip(*points, strict=True), "o-", gid=label)
-        _log_axes(axes, format_ratio, format_ratio)
+        log_axes(axes, format_ratio, format_ratio)
         axes.set(xlabel=across, ylabel=f"measured speed-up over {baseline}")
         axes.set_title(printable(f"{split_axes(rows)[0].plain} · {rows[0].device_name}"), loc="left")
 
-    _save(path, draw)
+    save(path, draw)

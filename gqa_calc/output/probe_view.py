@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gqa_calc.output.console import Column, duration, rate, show, styled
-from gqa_calc.output.sweep_view import groups_column, groups_table, split_axes
+from gqa_calc.output.axes import groups_column, published, split_axes
+from gqa_calc.output.console import Column, duration, rate, show, styled, tables
 from gqa_calc.units import format_bytes, format_ratio, plural
 
 if TYPE_CHECKING:
@@ -110,8 +110,8 @@ def show_probe(rows: Sequence["Timing"]) -> None:
         machine += f": reads {reads} GB/s, computes {computes} GFLOP/s"
     layers = "; or ".join(dict.fromkeys(map(_layer, rows)))
     show(machine, f"One layer ({layers}), one step, from a cold cache", "")
-    columns = [*axes, *_columns(rows, speedups)]
-    show(groups_table(columns, rows), "")
+    columns = list(_columns(rows, speedups))
+    show(*tables(axes, columns, rows, published(rows)), "")
 
     legend = []
     if speedups.over_first:

@@ -1,73 +1,25 @@
 """A sweep on the screen: for one case the answer, its arithmetic and the groups; for more, a grid."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.table import Table
 from rich.text import Text
 
 from gqa_calc.grid import CacheSize, Variant
 from gqa_calc.output.arithmetic import arithmetic
-from gqa_calc.output.console import Column, bar, number, rate, show, styled, table
-from gqa_calc.units import format_bytes, format_ratio, plural
+from gqa_calc.output.axes import field_column, groups_column, published, split_axes
+from gqa_calc.output.console import Column, bar, number, rate, show, styled, tables
+from gqa_calc.units import format_bytes, format_ratio
 
-# Each axis's field, with its column's title and its words in the title when it does not vary
-_AXES: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "model": ("model", str),
-    "seq": ("tokens", lambda seq: plural(seq, "token")),
-    "batch": ("batch", lambda batch: f"batch {batch:,}"),
-    "kv_dtype": ("cache", str),
-    "weights": ("weights", lambda weights: f"{weights} weights" if weights else ""),
-    "gpu": ("GPU", str),
-    "tp": ("tp", lambda tp: f"tp {tp}" if tp > 1 else ""),
-    "dp": ("dp", lambda dp: f"dp {dp}" if dp > 1 else ""),
-    "ep": ("ep", lambda ep: "ep" if ep else ""),
-    "pp": ("pp", lambda pp: f"pp {pp}" if pp > 1 else ""),
-    "replicas": ("replicas", lambda replicas: f"{replicas} replicas" if replicas > 1 else ""),
-    "engine": ("engine", lambda engine: engine or ""),
-}
 _PLAN_COLUMNS: list[Column[Any]] = [
     Column("fits", lambda row: "yes" if row.fits else row.verdict, left=True),
     Column("max\nbatch", lambda row: number(row.max_batch)),
-    Column("max\ntokens", lambda row: number(row.max_seq), spare=2),
+    Column("max\ntokens", lambda row: number(row.max_seq), spare=3),
     Column("min\nGPUs", lambda row: number(row.min_gpus)),
-    Column("tokens/s", lambda row: rate(row.decode_tokens_per_s), spare=1),
-    Column("tokens/s at\nmax batch", lambda row: rate(row.max_batch_tokens_per_s), spare=3),
+    Column("tokens/s", lambda row: rate(row.decode_tokens_per_s)),
+    Column("for one\nuser", lambda row: rate(row.decode_tokens_per_s_per_user)),
+    Column("tokens/s at\nmax batch", lambda row: rate(row.max_batch_tokens_per_s), spare=2),
 ]
-
-
-def _column(title: str, field: str, text: Callable[[Any], str], **settings: Any) -> Column[Any]:
-    return Column(title, lambda row: text(getattr(row, field)), **settings)
-
-
-def _cell(value: str | int | None) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return value if isinstance(value, str) else number(value)
-
-
-def split_axes(rows: Sequence[Any]) -> tuple[Text, list[Column[Any]]]:
-    """A title of the axes that do not vary, and a column for each that does."""
-    words, columns = [], []
-    for field, (title, label) in _AXES.items():
-        values = {getattr(row, field) for row in rows} if field in rows[0]._fields else set()
-        if len(values) == 1:
-            words.append(label(values.pop()))
-        elif values:
-            columns.append(_column(title, field, _cell, left=any(isinstance(each, str) for each in values)))
-    return styled((" · ".join(filter(None, words)), "bold")), columns
-
-
-def groups_column(rows: Sequence[Any]) -> Column[Any]:
-    """g, with a mark at the published model's own where there are others."""
-    width, marks = max(len(number(row.groups)) for row in rows), not all(row.native for row in rows)
-    return Column("g", lambda row: (" ▸ " if row.native else "   ") * marks + number(row.groups).rjust(width))
-
-
-def groups_table(columns: Sequence[Column[Any]], rows: Sequence[Any]) -> Table:
-    """With the published model's rows in bold, where there are others."""
-    marks = not all(row.native for row in rows)
-    return table(columns, rows, lambda row: marks and row.native)
 
 
 def show_sweep(rows: Sequence[Any], variants: Sequence[Variant]) -> None:
@@ -83,7 +35,7 @@ def show_sweep(rows: Sequence[Any], variants: Sequence[Variant]) -> None:
             return
     heads = {part.query_heads for variant in variants for part in variant.model.attention}
     columns = _columns(rows, heads if is_one_case else set(), is_new=not variants[0].published.source)
-    show(groups_table([*axes, *columns], rows))
+    show(*tables(axes, list(columns), rows, published(rows)))
 
 
 def _columns(rows: Sequence[Any], heads: set[int], *, is_new: bool) -> Iterator[Column[Any]]:
@@ -93,24 +45,24 @@ def _columns(rows: Sequence[Any], heads: set[int], *, is_new: bool) -> Iterator[
     """
     planned, has_more = "fits" in rows[0]._fields, any(row.total_bytes != row.kv_bytes for row in rows)
     yield groups_column(rows)
-    yield _column("kind", "kind", str, left=True, spare=7)
+    yield field_column("kind", "kind", str, left=True, spare=7)
     if len(heads) == 1:
-        yield _column("heads/group", "groups", lambda g: number(g and max(heads) // g), spare=6)
+        yield field_column("heads/group", "groups", lambda g: number(g and max(heads) // g), spare=6)
     if not planned:
-        yield _column("per token", "bytes_per_token", format_bytes, spare=4)
-    yield _column("KV cache", "kv_bytes", format_bytes, spare=5 * has_more)
+        yield field_column("per token", "bytes_per_token", format_bytes, spare=4)
+    yield field_column("KV cache", "kv_bytes", format_bytes, spare=5 * has_more)
     if has_more:
-        yield _column("in all", "total_bytes", format_bytes)
+        yield field_column("in all", "total_bytes", format_bytes)
     if any(row.tp > 1 for row in rows):
-        yield _column("per GPU", "bytes_per_gpu", format_bytes, spare=4 * planned)
+        yield field_column("per GPU", "bytes_per_gpu", format_bytes, spare=4 * planned)
     if planned:
         yield from _PLAN_COLUMNS
         return
-    yield _column("saving", "reduction", lambda ratio: format_ratio(ratio) if ratio else "–", spare=1)
+    yield field_column("saving", "reduction", lambda ratio: format_ratio(ratio) if ratio else "–", spare=1)
     if heads and rows[0].kv_projection_parameters:
-        yield _column("K,V weights", "kv_projection_parameters", number, spare=3 if is_new else 9)
+        yield field_column("K,V weights", "kv_projection_parameters", number, spare=3 if is_new else 9)
     largest = max(row.total_bytes for row in rows) or 1
-    yield _column("", "total_bytes", lambda size: bar(size / largest), left=True, spare=8, style="cyan")
+    yield field_column("", "total_bytes", lambda size: bar(size / largest), left=True, spare=8, style="cyan")
 
 
 def _answer(row: CacheSize) -> Text:

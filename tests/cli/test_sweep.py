@@ -80,15 +80,35 @@ def test_plots_by_extension(cli, tmp_path):
 def test_one_length_is_drawn_as_bars_and_auto_as_gpus(cli, tmp_path):
     cli("llama2-70b --plot cache.svg")
     assert "1.25 GiB" in (tmp_path / "cache.svg").read_text()
-    for seq, drawn in (("4k", "2 (tp 2)"), ("1k..4k", "GPUs needed")):
+    for seq, drawn in (("4k", "2 (tp2)"), ("1k..4k", "GPUs needed")):
         cli("llama2-70b --groups native --gpu h100,h200 --tp auto --plot gpus.svg --seq", seq)
         assert all(text in (tmp_path / "gpus.svg").read_text() for text in (drawn, "h100-sxm", "h200"))
 
 
 def test_each_bar_counts_replicas_of_its_own_layout(cli, tmp_path):
     cli("llama3.1-70b --seq 16k --batch 200 --groups native --gpu h200 --tp 1,4,8 --engine vllm --plot a.svg")
-    drawn = ("does not fit at tp 1", "12 (3 × tp 4)", "16 (2 × tp 8)")
+    drawn = ("does not fit at tp1", "12 (3 × tp4)", "16 (2 × tp8)")
     assert all(text in (tmp_path / "a.svg").read_text() for text in drawn)
+
+
+def test_batches_are_drawn_as_curves_and_equal_bars_as_the_batch_they_hold(cli, tmp_path):
+    cli("llama3.1-8b --seq 8k --batch 1..512 --gpu h100 --plot a.svg")
+    assert "batch (concurrent sequences)" in (tmp_path / "a.svg").read_text()
+    cli("llama3.1-8b --seq 8k --gpu h100 --plot a.svg")
+    assert "largest batch on 1 GPU" in (tmp_path / "a.svg").read_text()
+
+
+def test_a_wide_plan_keeps_its_speed_within_80_columns(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    axes = "--gpu h200,b200 --seq 8k,32k --batch 8,64 --kv-dtype bf16,fp8 --groups native"
+    lines = cli("deepseek-v3 llama3.1-405b --tp auto --engine sglang", axes).out.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert sum(" yes " in line for line in lines) == 2**5
+    assert all("tokens/s" in line for line in lines if " fits " in line)
+
+
+def test_help_shows_no_type_beside_a_flag(cli):
+    assert "<bool>" not in cli("--help").out + cli("fit --help").out
 
 
 def test_a_new_model_s_table_counts_its_projections(cli):

@@ -168,19 +168,17 @@ class Sglang(Server):
 
     # What the user reads and types
 
-    def assumptions(self, replica: Replica) -> list[str]:
-        fraction = f"{self.fraction(replica.layout):.1%}"
-        note = f"SGLang's weights and pools may use {fraction} of each {self.gpu.name}."
-        return [note, *super().assumptions(replica)]
-
     @property
     def how_to_settle(self) -> str:
         return 'pass the sum of the sizes in its "Cache is allocated" log lines as --kv-budget'
 
     def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
-        if not row.kv_tokens or row.max_batch_limit == "model":
-            return []
-        return [("SGLang will log", f"max_total_num_tokens of about {row.kv_tokens:,}")]
+        facts = [
+            ("SGLang's limit", f"{self.fraction(replica.layout):.1%} of the memory for weights and cache")
+        ]
+        if row.kv_tokens and row.max_batch_limit != "model":
+            facts.append(("SGLang will log", f"max_total_num_tokens of about {row.kv_tokens:,}"))
+        return facts
 
     def launcher(self, replica: Replica) -> Launcher:
         start = f"python -m sglang.launch_server --model-path {shlex.quote(self.checkpoint.location)}"

@@ -187,8 +187,7 @@ class Vllm(Server):
     # What the user reads and types
 
     def assumptions(self, replica: Replica) -> list[str]:
-        limits = f"{self.batched_tokens:,} tokens a step and {replica.max_sequences:,} sequences"
-        notes = [f"vLLM may use {self._utilization:.0%} of each {self.gpu.name}, for {limits}."]
+        notes = []
         if not self.model.vocab_size:
             notes.append(f"The vocabulary is taken as {ASSUMED_VOCAB_SIZE:,} tokens.")
         stored = self.deployment.model.weights
@@ -201,9 +200,12 @@ class Vllm(Server):
         return f'pass the size in its log line "{self.release.budget_line}" as --kv-budget'
 
     def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
-        if row.concurrency < 1 or row.max_batch_limit == "model":
-            return []
-        return [("vLLM will log", f"about {row.kv_tokens:,} tokens, concurrency {row.concurrency:.2f}x")]
+        limits = f"{self.batched_tokens:,} tokens a step, {replica.max_sequences:,} sequences"
+        facts = [("vLLM's limits", f"{self._utilization:.0%} of the memory, {limits}")]
+        if row.concurrency >= 1 and row.max_batch_limit != "model":
+            logged = f"about {row.kv_tokens:,} tokens, concurrency {row.concurrency:.2f}x"
+            facts.append(("vLLM will log", logged))
+        return facts
 
     def remedies(self, row: Fit) -> Iterator[Remedy]:
         yield from super().remedies(row)
