@@ -44,8 +44,8 @@ def test_what_the_real_engine_rejected_is_refused(row):
 @pytest.mark.parametrize("gpu", ["h100", "b200", "a100", "dgx-spark"])
 def test_the_defaults_that_the_real_engine_chose(gpu, cli):
     row = next(row for row in LINES if row["gpu"] == gpu and not row["error"] and "num-" not in row["line"])
-    said = f"{int(row['batched_tokens']):,} tokens a step and {int(row['max_sequences']):,} sequences"
-    assert said in cli("fit gpt2 --engine vllm --gpu", gpu).err
+    said = f"{int(row['batched_tokens']):,} tokens a step, {int(row['max_sequences']):,} sequences"
+    assert said in cli("fit gpt2 --engine vllm --gpu", gpu).out
 
 
 # With several stages, the logged budget need not be the tightest one's.

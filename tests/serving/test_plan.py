@@ -163,7 +163,7 @@ def test_the_plot_marks_the_target_and_the_choice(cli, tmp_path):
     assert cli(LINE, "--gpu h200 --tpot 50ms --price 3 --plot plan.svg").status == 0
     drawn = (tmp_path / "plan.svg").read_text(encoding="utf-8")
     assert all(
-        text in drawn for text in ("TPOT target, 50 ms", "the choice", "h200 tp2", "cost for a million")
+        text in drawn for text in ("TPOT target, 50 ms", "the choice", "× tp2", "cost for a million")
     )
 
 
