@@ -46,6 +46,7 @@ REPAIRS = {
     "cohere_compass_text": {"rope_parameters": {"full_attention": ROPE}},
     "dbrx": {"attn_config": {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8.0}},
     "deepseek_v2": {"num_experts_per_tok": 2, "moe_intermediate_size": 1408},
+    "deepseek_ocr2_text": {"mlp_layer_types": ["dense"] * 32, "num_key_value_heads": 32},
     "dots1": {"n_routed_experts": 8, "num_experts_per_tok": 2, "n_shared_experts": 1},
     "granitemoehybrid": {"layer_types": ["mamba", "attention", "mamba"], "num_hidden_layers": 3},
     "hunyuan_v1_dense": {"head_dim": 128},

@@ -27,6 +27,7 @@ SIZES = (
     "num_key_value_heads",
     "head_dim",
     "vocab_size",
+    "intermediate_size",
 )
 
 

@@ -42,7 +42,7 @@ _PLAIN = re.compile(
 )
 SIZES = re.compile(
     r"^(num_(hidden_|decoder_)?layers|n_layers?|decoder_layers|hidden_size|n_embd|d_model|emb_dim"
-    r"|(num_|decoder_)(attention_|key_value_)?heads|n_heads?|attention_heads)$"
+    r"|(num_|decoder_)(attention_|key_value_)?heads|n_heads?|attention_heads|hybrid_override_pattern)$"
 )
 _DRAFTER = re.compile(r"Eagle(?!2|3_VL)|DFlash|DSpark|DraftModel|Medusa|MTP|Speculator|Assistant(Model|For)")
 _DRAFTER_KEYS = ("draft_vocab_size", "dflash_config", "eagle_config", "speculators_model_type")

@@ -137,7 +137,7 @@ CASES = {
     "step3_text": (STEP3, gqa(61, 1, 256), 316e9),
     "step3_vl": ({"text_config": STEP3}, gqa(61, 1, 256), None),
 }
-NESTED = {"deepseek_v41_text", "minimax_m3_text", "qwen3_asr_text", "pixtral"}
+NESTED = {"deepseek_v41_text", "minimax_m3_text", "qwen3_asr_text"}
 ONLY_AS_GGUF = {"arctic", "codeshell", "jais", "plamo", "plamo2", "plamo3", "refact", "xverse"}
 
 

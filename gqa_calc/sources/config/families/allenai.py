@@ -32,5 +32,5 @@ FAMILIES = [
         read_from="vLLM: molmo.py",
     ),
     Family("molmo2_text", towers={"molmo2": None}),
-    Family("molmo3_text", weights=None, towers={"molmo3": None}),
+    Family("molmo3_text", towers={"molmo3": None}),
 ]

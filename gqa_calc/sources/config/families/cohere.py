@@ -28,5 +28,5 @@ FAMILIES = [
         gguf=Gguf("cohere2", period=4),
     ),
     Family("cohere2_moe", _cohere2_moe, gguf=Gguf("cohere2moe", period=4, full_first=True)),
-    Family("cohere_compass_text", cycle(FULL), weights=None, towers={"cohere_compass": None}),
+    Family("cohere_compass_text", cycle(FULL), towers={"cohere_compass": None}),
 ]

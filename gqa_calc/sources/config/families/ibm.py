@@ -19,7 +19,6 @@ FAMILIES = [
         towers={"granite_docling granite_speech granite_speech_plus": None},
         gguf=Gguf("granite"),
     ),
-    Family("granite4_vision_text", towers={"granite4_vision": None}),
     Family("granitemoe granitemoeshared", gguf=Gguf("granitemoe")),
     Family(
         "granite_swa granitemoe_swa",

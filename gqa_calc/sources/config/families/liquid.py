@@ -34,7 +34,6 @@ FAMILIES = [
         "lfm3",
         by_index(lambda _, i: FULL if i % 4 == 2 else SLIDING if i and i % 4 == 0 else RECURRENT),
         state=_short_convolution,
-        weights=None,
         towers={"lfm3_vl": None},
         gguf=Gguf("lfm3", period=0, mixer="convolution"),
     ),

@@ -29,7 +29,7 @@ def _from_params(params: Keys) -> Keys | None:
     if not {"dim", "n_layers", "n_heads"} <= params.keys():
         return None
     moe = as_mapping("moe", params.get("moe") or {})
-    unset = ("sliding_window", "max_position_embeddings", "q_lora_rank")
+    unset = ("sliding_window", "max_position_embeddings", "q_lora_rank", "tie_word_embeddings")
     keys = dict.fromkeys(unset) | {"num_key_value_heads": params["n_heads"], "first_k_dense_replace": 0}
     keys |= {_PARAMS.get(key, key): value for key, value in {**params, **moe}.items() if value != -1}
     keys["model_type"] = "deepseek_v3" if keys.get("kv_lora_rank") else "mixtral" if moe else "mistral"
@@ -46,7 +46,7 @@ def _from_params(params: Keys) -> Keys | None:
         names = cycle(*(SLIDING if size else FULL for size in windows))(Config(keys))
         keys |= {"sliding_window": max(sizes, default=None), "layer_types": names}
     if keys.get("vision_config"):
-        return {**keys, "model_type": "pixtral", "text_config": keys}
+        return {**keys, "model_type": "mistral3", "text_config": keys}
     return keys
 
 
@@ -59,7 +59,7 @@ _PIXTRAL = vision(towers.mlp, 3)
 FAMILIES = [
     Family(
         "mistral",
-        towers={"mistral3 pixtral": _PIXTRAL, "idefics2": None},
+        towers={"mistral3": _PIXTRAL, "idefics2": None},
         variant=lambda keys: "ministral" if keys.get("layer_types") else None,  # as transformers reads it
         recognises=_from_params,
     ),

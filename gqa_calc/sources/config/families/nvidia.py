@@ -6,14 +6,12 @@ from gqa_calc.sources.config.family import LLAMA_KEYS, Family, Gguf
 from gqa_calc.sources.config.layout import looped, standard, with_keys
 from gqa_calc.sources.config.parameters import UNGATED, Counting, Mlp, dense, sparse
 from gqa_calc.sources.config.patterns import FULL, NO_CACHE, RECURRENT, every
-from gqa_calc.sources.config.values import Config, NoSizes, NotUnderstood, as_mapping
+from gqa_calc.sources.config.values import Config, NotUnderstood, as_mapping
 
 
 def _nemotron_h(config: Config) -> list[str]:
     letters = {"M": RECURRENT, "E": "moe", "*": FULL, "-": NO_CACHE}
-    if not (listed := config.get("hybrid_override_pattern")):
-        raise NoSizes("the config has no hybrid_override_pattern or layers_block_type; give the whole file.")
-    return [letters.get(letter, letter) for letter in str(listed)]
+    return [letters.get(letter, letter) for letter in str(config.get("hybrid_override_pattern"))]
 
 
 def _nemotron_h_mlp(config: Config, index: int) -> Mlp:
@@ -70,6 +68,7 @@ FAMILIES = [
         weights=Counting(2, _nemotron_h_mlp),
         towers={"nemotron_h_omni NemotronH_Nano_VL_V2 NemotronH_Nano_Omni_Reasoning_V3": None},
         gguf=Gguf("nemotron_h nemotron_h_moe", mixer="mamba2"),
+        declares={"hybrid_override_pattern": "ME*-"},
     ),
     Family(
         "nemotron-nas",
@@ -79,6 +78,6 @@ FAMILIES = [
         declares=LLAMA_KEYS,
         read_from="vLLM: nemotron_nas.py",
     ),
-    Family("cosmos3_edge_text", weights=None, towers={"cosmos3_edge": None}),
+    Family("cosmos3_edge_text", weights=UNGATED, towers={"cosmos3_edge": None}),
     Family("dory", every(4), layout=_dory, weights=None),
 ]

@@ -7,7 +7,7 @@ from gqa_calc.layers import Layer
 from gqa_calc.sources.config import parts, towers
 from gqa_calc.sources.config.family import LLAMA_KEYS, QWEN_KEYS, Family, Gguf, Keys
 from gqa_calc.sources.config.layout import layer_types, looped, sliding_keys, sourced, standard, with_keys
-from gqa_calc.sources.config.parameters import GATED_ATTENTION, LOOPED
+from gqa_calc.sources.config.parameters import GATED_ATTENTION, LOOPED, UNGATED
 from gqa_calc.sources.config.patterns import (
     FULL,
     INDEXED,
@@ -91,7 +91,7 @@ FAMILIES = [
     Family("exaone", gguf=Gguf("exaone")),
     Family("exaone4", _exaone, towers={"exaone4_5": None}, gguf=Gguf("exaone4", period=4)),
     Family("exaone_moe", _exaone, gguf=Gguf("exaone-moe", period=4)),
-    Family("hyperclovax", towers={"hyperclovax_vision_v2": None}),
+    Family("hyperclovax", towers={"hyperclovax_vision_v2": vision(towers.merger, 3)}),
     # Baidu
     Family("ernie4_5_vl_moe_text", weights=None, towers={"ernie4_5_vl_moe": None}),
     Family("paddleocr_vl_text", towers={"paddleocr_vl": vision(towers.merger)}, gguf=Gguf("paddleocr")),
@@ -138,17 +138,17 @@ FAMILIES = [
     Family(
         "afmoe", every(4, "global_attn_every_n_layers"), weights=GATED_ATTENTION, gguf=Gguf("afmoe", period=4)
     ),
-    Family("apertus1p5_text", weights=None, towers={"apertus1p5": None}),
+    Family("apertus1p5_text", weights=UNGATED, towers={"apertus1p5": None}),
     Family("aria_text", towers={"aria": None}),
     Family("axk2", cycle(INDEXED), indexer=parts.indexer, weights=None),
     Family("beam", where(lambda c, i: i % 6 == 5 or i == c.layers - 1), gguf=Gguf("beam", period=0)),
     Family("cwm", cycle(FULL, SLIDING, SLIDING, SLIDING)),
-    Family("ergo", every(4, "global_attention_every_n_layers"), weights=None),
+    Family("ergo", every(4, "global_attention_every_n_layers"), weights=UNGATED),
     Family(
         "flint",
         where(lambda c, i: i < 2 or i % 4 == 1 or i == c.layers - 1),
-        gguf=Gguf("flint", period=0),
         weights=None,
+        gguf=Gguf("flint", period=0),
     ),
     Family("kolibri1", every(5), gguf=Gguf("kolibri1", period=0)),
     Family("kolibri1_1", every(5, nth=INDEXED), indexer=lambda _: (), layout=_kolibri_sparse, weights=None),

@@ -7,14 +7,15 @@ from gqa_calc.sources.config.values import Config, NotUnderstood
 
 _GATED = """
     axk1 bitnet:bitnet diffllama ernie4_5:ernie4_5 ernie4_5_moe:ernie4_5-moe flex_olmo helium iquestcoder
-    minicpm3:minicpm3 minicpm5_moe olmo:olmo olmo2 olmoe:olmoe param2moe sarvam_mla sarvam_moe
+    minicpm3:minicpm3 olmo:olmo olmo2 olmoe:olmoe param2moe sarvam_mla sarvam_moe
     seed_oss:seed_oss solar_open stablelm:stablelm youtu
 """
 _UNGATED = """
-    apertus:apertus arcee:arcee codegen gpt_neox:gptneox gptj jais2:jais2 nanochat starcoder2:starcoder2 xglm
+    apertus:apertus arcee:arcee codegen gpt_neox:gptneox gpt_neox_japanese gptj jais2:jais2 nanochat
+    starcoder2:starcoder2 xglm
 """
 _POSITIONAL = "biogpt gpt-sw3 gpt2:gpt2 gpt_neo"
-_UNCOUNTED = "chameleon:chameleon ctrl doge git gpt_neox_japanese moshi xlm"
+_UNCOUNTED = "chameleon:chameleon ctrl doge git moshi xlm"
 
 
 def _each(listed: str, weights: Counting | None) -> list[Family]:

@@ -124,7 +124,5 @@ FAMILIES = [
     # Others
     replace(_INKLING, names="inkling_text inkling2_text", towers={"inkling_mm_model inkling2": None}),
     replace(_INKLING, names="inkling2_loop_text", layout=_inkling_loop, towers={"inkling2_loop": None}),
-    Family(
-        "lara_mini", cycle(RECURRENT, SLIDING, RECURRENT, FULL, SLIDING), state=parts.delta_net, weights=None
-    ),
+    Family("lara_mini", cycle(RECURRENT, SLIDING, RECURRENT, FULL, SLIDING), state=parts.delta_net),
 ]

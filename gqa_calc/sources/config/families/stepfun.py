@@ -74,6 +74,6 @@ FAMILIES = [
         weights=Counting(mlp=_mlp, dense_predictor=True),
         towers={"step3p7": _tower},
         gguf=Gguf("step35", period=0),
-        declares={"aliases": {"num_experts": "n_routed_experts"}},
+        declares={"num_local_experts": 288, "aliases": {"num_experts": "n_routed_experts"}},
     ),
 ]
