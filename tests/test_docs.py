@@ -13,6 +13,7 @@ from gqa_calc.cli import build_app
 from gqa_calc.planning.hardware import HardwareFile, load_hardware
 from gqa_calc.planning.record import Fit
 from gqa_calc.probe import Timing
+from gqa_calc.serving.record import Plan
 from gqa_calc.sources.model_yaml import ModelFile
 
 ROOT = Path(__file__).parents[1]
@@ -36,25 +37,33 @@ def test_python_gives_what_is_shown(block):
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example).failed == 0
 
 
-def test_the_readme_s_other_sweeps_run(cli):
-    lines = re.findall(
-        r"^gqa-calc (?!probe|verify|convert|uptrain)([^#\n]*)",
-        "".join(blocks("sh")).replace("\\\n", ""),
-        re.M,
-    )
-    assert {cli(line).status for line in lines} == {0}
+def test_the_other_examples_run(cli):
+    """Those that need no file, no hub and no extra but `plot`."""
+    script = "".join(blocks("sh")).replace("\\\n", "")
+    lines = re.findall(r"^gqa-calc (?!probe|verify|convert|uptrain)([^#\n]*)", script, re.M)
+    assert {cli(line).status for line in lines if not re.search(r"[/:]|\.yaml|\.json", line)} == {0}
 
 
-def test_yaml_examples_load(write):
-    model, gpu = sorted(blocks("yaml"), key=lambda block: "bandwidth" in block)
-    assert cache_size(write("model.yaml", model), 1).kv_bytes == 2 * 28 * 8 * 128 * 2
-    assert load_hardware(write("gpu.yaml", gpu)).memory_bytes == 24 * 2**30
+@pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.partition("\n")[0])
+def test_yaml_examples_load(block, write):
+    if "bandwidth" in block:
+        assert load_hardware(write("gpu.yaml", block)).memory_bytes == 24 * 2**30
+    else:
+        assert cache_size(write("model.yaml", block), 1).kv_bytes == 2 * 28 * 8 * 128 * 2
 
 
 def test_every_option_field_and_key_is_documented():
     commands = typer.main.get_command(build_app([])).commands.values()
     options = {name for each in commands for param in each.params for name in param.opts if name[0] == "-"}
-    records = (CacheSize, Fit, Timing, checkpoints.Verification, checkpoints.Conversion, checkpoints.Training)
+    records = (
+        CacheSize,
+        Fit,
+        Plan,
+        Timing,
+        checkpoints.Verification,
+        checkpoints.Conversion,
+        checkpoints.Training,
+    )
     fields = {name for record in records for name in record._fields}
     assert {*options, *fields, *ModelFile.model_fields, *HardwareFile.model_fields} - NAMED == set()
 

@@ -86,6 +86,10 @@ def start_up():
     lines = IMPORTS | {
         "the example": EXAMPLE,
         "fit": "fit llama3-70b --gpu h100 --seq 8k --batch 32 --tp auto --engine vllm",
+        "fit, a search of layouts": "fit deepseek-v3 --gpu h200 --seq 100k --batch 64 --tp auto --engine vllm",
+        "fit, a choice of types": "fit qwen3-30b-a3b --gpu rtx-3060-12gb --ram 32GiB --seq 32k --weights auto",
+        "fit, this machine": "fit qwen3-8b --weights Q4_K_M --seq 8k",
+        "plan": "plan llama3.3-70b --gpu h100,h200 --rate 20 --input 2k --output 500 --ttft 1s --tpot 33ms",
         "a GGUF of 152,000 tokens": "model.gguf --seq 4096",
         "list": "list",
         "show": "show gemma3-27b",
@@ -112,7 +116,7 @@ def exports():
 def conversion():
     in_a_process(write_large_checkpoint)
     _, libraries = run("import gqa_calc.checkpoints")
-    seconds, mib = run("convert large grouped --groups 8")
+    seconds, mib = run("convert large grouped --groups 8 --method mean")
     size = f"{SHARDS} shards of {SHARD_MIB} MiB"
     print(f"convert, {size}: {seconds:.1f} s, {mib:.0f} MiB, of which {libraries:.0f} are the libraries")
 
@@ -123,6 +127,7 @@ def api():
         "load_model": lambda: gqa_calc.load_model("llama2-70b"),
         "cache_size": lambda: gqa_calc.cache_size(model, 4096),
         "fit": lambda: gqa_calc.fit(model, "h100", tp="auto", engine="vllm"),
+        "plan": lambda: gqa_calc.plan(model, "h100", rate=20, input=1000, output=300, tpot="33ms"),
         "sweep, 7,000 rows": lambda: gqa_calc.sweep(model, seq="1..1000:1"),
         "sweep, 70,000 rows": lambda: gqa_calc.sweep(model, seq="1..10000:1"),
     }

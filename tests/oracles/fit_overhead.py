@@ -110,20 +110,33 @@ def fit_all():
     return Fitted(each, image_kib, (floor, share), floor + share * unsure, shortfalls)
 
 
-def sglang_start_up():
+def sglang_start_up(keeps=lambda source: True):
     """For each kind of machine, the GiB that each start found taken before its weights loaded."""
     taken = {}
-    for row in read("sglang_starts"):
+    for row in (row for row in read("sglang_starts") if keeps(row["source"])):
         gpu, free = load_hardware(row["gpu"]), float(row["free_gib"])
         taken.setdefault(memory.machine_kind(gpu, int(row["gpus"])), []).append(gpu.memory_bytes / GIB - free)
     return taken
+
+
+def sglang_errors_left_out():
+    """Of each start whose kind of machine another source has too."""
+    for source in {row["source"] for row in read("sglang_starts")}:
+        others = sglang_start_up(source.__ne__)
+        for kind, sizes in sglang_start_up(source.__eq__).items():
+            if kind in others:
+                yield from (abs(size - np.median(others[kind])) for size in sizes)
 
 
 def main():
     taken = sglang_start_up()
     medians = {kind: round(float(np.median(sizes)), 2) for kind, sizes in taken.items()}
     worst = max(max(sizes) - medians[kind] for kind, sizes in taken.items())
-    print(f"START_UP_GIB = {medians}\nSGLang: no start needed over {worst:.2f} GiB more\n")
+    print(f"START_UP_GIB = {medians}\nSGLang: no start needed over {worst:.2f} GiB more")
+    errors = list(sglang_errors_left_out())
+    print(
+        f"source left out, {len(errors)} starts: median {np.median(errors):.2f} GiB out, worst {max(errors):.2f}\n"
+    )
     rows, fitted = starts(), fit_all()
     print(f"GIB_EACH = {fitted.gib_each}\nIMAGE_KIB = {fitted.image_kib}")
     print(f"MARGIN_GIB, MARGIN_SHARE = {fitted.margin}")
