@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Size the KV cache, at every number of groups from MHA to MQA. This is the default command.
 
-    --seq, --batch, --groups, --kv-dtype, --tp, --gpu and --weights take lists.
+    --seq, --batch, --groups, --kv-dtype, --tp, --gpu, --engine and --weights take lists.
 
     A list is 4k,32k or 1k..128k (doubling) or 1..64:1 (a step).
 

@@ -69,6 +69,7 @@ def _labels(rows: Sequence[Any], across: str | None, *, auto: bool) -> Iterator[
         yield short_layout
     if planned:
         yield lambda row: f"{row.weights} weights"
+        yield lambda row: row.engine or "no engine"
         if auto or not across or _allocations_differ(rows):
             yield lambda row: row.gpu
 
@@ -98,13 +99,13 @@ def _curves(
 
 
 def _budgets(axes: Axes, plans: Sequence[Any]) -> None:
-    """A level for each GPU, model, layout and weights: the published g's, where that is among the rows."""
-    budgets: dict[tuple[str, str, str, str], int] = {}
+    """A level for each GPU, model, layout, weights and engine: the published g's, if it is among the rows."""
+    budgets: dict[tuple[str, ...], int] = {}
     for plan in plans:
-        key = (plan.gpu, plan.model, short_layout(plan), f"{plan.weights} weights")
+        key = (plan.gpu, plan.model, short_layout(plan), f"{plan.weights} weights", plan.engine or "")
         if plan.kv_budget_bytes and (plan.native or key not in budgets):
             budgets[key] = plan.kv_budget_bytes
-    shown = [0, *(place for place in (1, 2, 3) if len({key[place] for key in budgets}) > 1)]
+    shown = [0, *(place for place in range(1, 5) if len({key[place] for key in budgets}) > 1)]
     for index, (key, budget) in enumerate(budgets.items()):
         label = printable(f"{', '.join(key[place] for place in shown)} budget: {format_bytes(budget)}")
         axes.axhline(budget, gid=label, color="0.2", linewidth=1.2, linestyle=(0, (8 / (1 + index), 2)))

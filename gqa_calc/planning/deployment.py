@@ -29,6 +29,10 @@ def _machines(gpus: Any) -> "list[Machine]":
     return machines
 
 
+def _engines(names: Any) -> list[EngineName]:
+    return list(dict.fromkeys(map(parse_engine, words(map(str, listed(names))))))
+
+
 def _gpu_names() -> Iterable[str]:
     from gqa_calc.planning.gpu_presets import names
 
@@ -67,8 +71,8 @@ class Deployment:
         panel=PLANNING, many=True, choices=_gpu_names,
     )  # fmt: skip
     engine: EngineName | None = declare(
-        None, parse_engine, "NAME", "vllm, sglang, llama.cpp or ollama; vllm@0.19 names a version.",
-        panel=PLANNING, choices=lambda: ENGINES,
+        None, _engines, "NAME", "vllm, sglang, llama.cpp or ollama; vllm@0.19 names a version.",
+        panel=PLANNING, many=True, choices=lambda: ENGINES,
     )  # fmt: skip
     weights: str | int | None = declare(
         None, _weights, "TYPE|SIZE", "The whole model's weights: fp8, Q4_K_M, 40GiB; in fit, auto.",

@@ -107,6 +107,11 @@ def test_a_wide_plan_keeps_its_speed_within_80_columns(cli, monkeypatch):
     assert all("tokens/s" in line for line in lines if " fits " in line)
 
 
+def test_engines_are_compared_as_each_is_planned_alone(cli):
+    line = "llama3.1-8b --gpu h100 --seq 8k --groups native --json --engine"
+    assert cli(line, "vllm,sglang").json == cli(line, "vllm").json + cli(line, "sglang").json
+
+
 def test_help_shows_no_type_beside_a_flag(cli):
     assert "<bool>" not in cli("--help").out + cli("fit --help").out
 
