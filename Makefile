@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark race accuracy differential quality defaults oracle-vllm oracle-llama-cpp
+.PHONY: demo test test-lowest gpu-check benchmark race accuracy differential quality fit-overhead fit-speed \
+	defaults oracle-vllm oracle-llama-cpp oracle-quantize
 
 demo: .venv/base
 	$(BIN)/gqa-calc llama2-70b --seq 4096
@@ -13,10 +14,20 @@ test: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/pytest
 
+# The tests of the extras, on the oldest releases that pyproject.toml admits.
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest tests/probe tests/checkpoints
+	.venv-lowest/bin/pytest tests/cli/test_sweep.py -k plot
+
+# Needs a CUDA or ROCm GPU.
+gpu-check: .venv/dev
+	$(BIN)/python -m tests.benchmarks.gpu
+
 # Figures in the docs
 
 benchmark: .venv/dev
 	$(BIN)/python -m tests.benchmarks.commands
+	$(BIN)/python -m tests.benchmarks.quantizations
 
 race: .venv/dev
 	$(BIN)/pip install --quiet onnx onnxruntime llama-cpp-python
@@ -24,12 +35,21 @@ race: .venv/dev
 
 accuracy: .venv/dev
 	$(BIN)/python -m tests.oracles.accuracy
+	$(BIN)/python -m tests.oracles.llama_cpp_accuracy
 
 differential: .venv/dev
 	$(BIN)/python -m tests.oracles.differential
 
 quality: .venv/dev
 	$(BIN)/python -m tests.benchmarks.quality
+
+# Constants that are fitted to published figures
+
+fit-overhead: .venv/dev
+	$(BIN)/python -m tests.oracles.fit_overhead
+
+fit-speed: .venv/dev
+	$(BIN)/python -m tests.oracles.fit_speed
 
 # Files that are recorded from other programs
 
@@ -39,9 +59,13 @@ defaults: .venv/dev
 oracle-vllm: .venv-vllm/ready
 	.venv-vllm/bin/python -m tests.oracles.record_vllm
 
-# Needs llama.cpp's llama-batched-bench on PATH.
+# Needs a build of llama.cpp with the RPC backend on PATH.
 oracle-llama-cpp: .venv/dev
 	$(BIN)/python -m tests.oracles.record_llama_cpp
+
+# Needs llama.cpp's llama-quantize on PATH.
+oracle-quantize: .venv/dev
+	$(BIN)/python -m tests.oracles.record_quantize
 
 .venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -50,6 +74,12 @@ oracle-llama-cpp: .venv/dev
 
 .venv/dev: .venv/base
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv-lowest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet --editable . gguf hypothesis pandas pytest \
+		$$(grep -E '^(plot|probe|torch) =' pyproject.toml | grep -oE '[a-z_]+>=[0-9.]+' | sed 's/>=/==/')
 	touch $@
 
 # Only what vLLM's planner imports, so that it runs without a GPU.

@@ -18,16 +18,16 @@ LOADS = [  # models, tokens, batch
 ]
 
 
-def race(device, loads):
+def race(device, loads, types=("bf16", "fp16", "fp8")):
     """Print the table, and return what fell short."""
     misses = []
     print("| Model | Tokens | Batch | Cache | MiB | us | SDPA, us | Of the read ceiling | Bound |")
     print("|---|--:|--:|---|--:|--:|--:|--:|---|")
     for models, seq, batch in loads:
         for model in models.split():  # one at a time, as SDPA may need the memory
-            options = {"seq": seq, "batch": batch, "groups": "native", "kv_dtype": "bf16,fp16,fp8"}
+            options = {"seq": seq, "batch": batch, "groups": "native", "kv_dtype": types}
             rows = probe(model, **options, kernel="fused,torch", device=device)
-            for row, sdpa in zip(rows[:3], rows[3:], strict=True):
+            for row, sdpa in zip(rows[: len(types)], rows[len(types) :], strict=True):
                 case = f"{row.model} | {seq:,} | {batch} | {row.kv_dtype}"
                 if reason := row.skipped or row.unsettled:
                     print(f"| {case} | | | | | {reason} |")

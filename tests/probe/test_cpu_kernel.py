@@ -122,7 +122,7 @@ def test_scores_that_are_all_far_below_zero_or_keep_rising(kind):
 @EACH_TYPE
 def test_a_nan_in_a_query_reaches_its_output_alone(kind):
     q, k, v = random_case(1, 16, 1, 70, 32)
-    q[0, 5, 9] = np.nan
+    q.view(np.int32)[0, 5, 9] = 2**31 - 1  # the NaN that rounding could carry into its sign
     got = decode_attention(q, stored(k, kind)[0], stored(v, kind)[0], kind)
     assert np.isnan(got[0]).any(axis=1).tolist() == [head == 5 for head in range(16)]
 
@@ -185,10 +185,16 @@ def python(request):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 features")
 @pytest.mark.parametrize(
-    ("cpu", "features", "lanes"),
-    [("skylake-avx512", "+avx512bw,+f16c,", 16), ("haswell", "+avx2,+f16c,", 8), ("x86-64", "", 4)],
+    ("cpu", "features", "lanes", "is_x86"),
+    [
+        ("skylake-avx512", "+avx512bw,+f16c", 16, True),
+        ("haswell", "+avx2,+f16c", 8, True),
+        ("generic", "", 4, True),
+        ("ivybridge", "+f16c", 4, False),
+    ],
+    ids=["AVX-512", "AVX2", "SSE2", "portable"],
 )
-def test_other_processors(cpu, features, lanes, python):
+def test_other_processors(cpu, features, lanes, is_x86, python):
     from gqa_calc.probe.kernel.simd import LANES
 
     if lanes > LANES:
@@ -196,12 +202,13 @@ def test_other_processors(cpu, features, lanes, python):
     code = f"""
 from gqa_calc.probe.kernel import simd
 assert simd.LANES == {lanes} and not HAS_BFLOAT16_PAIRS
+simd.jit.IS_X86 = {is_x86}
 for kind in TYPES:
     for share, seq, dim in (3, 300, 96), (8, 67, 32), (19, 130, 64):
         check(*random_case(1, 2 * share, 2, seq, dim), kind)
 test_every_fp8_value_is_read_exactly()
 """
-    python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features + "+sse2")
+    python(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks, and guards a page")

@@ -10,6 +10,7 @@ import torch
 
 from gqa_calc import InputError, Model
 from gqa_calc.probe import gpu, probe
+from tests.benchmarks.gpu import race
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.usefixtures("briefly")
@@ -107,3 +108,12 @@ def test_too_little_shared_memory_takes_smaller_settings_or_skips_the_row(monkey
     mha, gqa, mqa = probe(MODEL, seq=40, kv_dtype="fp32", kernel="fused", device=Pretend())
     assert mha.seconds == gqa.seconds == 1e-3
     assert "shared memory" in mqa.skipped
+
+
+def test_the_check_for_a_real_gpu_prints_its_table(capsys):
+    assert race(Pretend(), [("gemma3-1b", 20, 1)], ("fp16", "fp8")) == []
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [(row[3], row[5], row[6]) for row in rows] == [
+        ("fp16", "1,000.0", "1,000.0"),
+        ("fp8", "1,000.0", "–"),
+    ]

@@ -17,6 +17,7 @@ binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 _CPU = config.CPU_NAME or binding.get_host_cpu_name()
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+IS_X86 = binding.get_process_triple().startswith("x86_64")
 
 I1, I8, I16, I32, I64 = map(ir.IntType, (1, 8, 16, 32, 64))
 F16, F32, VOID = ir.HalfType(), ir.FloatType(), ir.VoidType()

@@ -31,6 +31,7 @@ from gqa_calc.probe.kernel.simd import LANES
 BLOCK = 32  # values that share a scale, and within which any format reorders
 STRIP = 2 * LANES  # dimensions in the two operands of a strip
 _STRIPS = BLOCK // STRIP
+_MOST_BLENDED = 8  # blocks in a row, past which it is cheaper to load their scales one by one
 _BYTES_BY_WORD = [4 * column + byte for column in range(8) for byte in (0, 2, 1, 3)]
 
 
@@ -86,12 +87,12 @@ class Loads:
     def scales(self, rows: Memory, row_bytes: int, count: int) -> list[list[Value]]:
         """For each of a row's first `count` blocks, the scales of 2 × LANES rows."""
         words, stride, row_words = rows.view(I16), self.block_bytes // 2, row_bytes // 2
-        if LANES < 16:
+        row_blocks = row_words // stride
+        if LANES < 16 or row_blocks > _MOST_BLENDED:
             places = [[words + (t * row_words + b * stride) for t in range(STRIP)] for b in range(count)]
             halves = [[each[:LANES], each[LANES:]] for each in places]
             return [[simd.from_halves(vector([at.load() for at in half])) for half in two] for two in halves]
         # A block is an odd number of words, so 32 scales in a row fall in 32 different lanes, and blend.
-        row_blocks = row_words // stride
         source_of = {at * stride % STRIP: at * stride // STRIP for at in range(STRIP)}
         sources = [source_of[lane] for lane in range(STRIP)]
         blended = [

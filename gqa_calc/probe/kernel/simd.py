@@ -4,26 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import add
 
-from gqa_calc.probe.kernel.jit import (
-    BF16,
-    F16,
-    F32,
-    I16,
-    I32,
-    Index,
-    Memory,
-    Value,
-    Variable,
-    call,
-    constant,
-    has,
-    loop,
-    shuffle,
-    where,
-)  # fmt: skip
+from gqa_calc.probe.kernel import jit
+from gqa_calc.probe.kernel.jit import F32, I16, I32, Index, Memory, Value, Variable, call, constant, shuffle
 
-LANES = 16 if has("avx512bw") else 8 if has("avx2") else 4  # of 32 bits
-REGISTERS = 16 if has("sse2") and LANES < 16 else 32
+LANES = 16 if jit.has("avx512bw") else 8 if jit.has("avx2") else 4  # of 32 bits
+REGISTERS = 16 if jit.IS_X86 and LANES < 16 else 32
 SUMS = REGISTERS * 3 // 4  # registers that a product may fill
 LINE_BYTES = 64
 TINY = 1e-33  # keeps a divisor from 0
@@ -44,7 +29,7 @@ def even_size(total: int, most: int) -> int:
 def blocks(total: int, size: int) -> Iterator[tuple[Index, int]]:
     """Each block's start and size: a loop over the whole blocks, and then what is left."""
     whole = total - total % size
-    for first in loop(0, whole, size) if whole > size else range(0, whole, size):
+    for first in jit.loop(0, whole, size) if whole > size else range(0, whole, size):
         yield first, size
     if whole < total:
         yield whole, total - whole
@@ -76,11 +61,11 @@ def fma(x: Value, y: Value, z: Value | float) -> Value:
 
 
 def larger(x: Value, y: Value) -> Value:
-    return where(x > y, x, y)
+    return jit.where(x > y, x, y)
 
 
 def smaller(x: Value, y: Value | int) -> Value:
-    return where(x < y, x, y)
+    return jit.where(x < y, x, y)
 
 
 def larger_magnitude(x: Value, y: Value) -> Value:
@@ -119,15 +104,15 @@ def exp2(x: Value) -> Value:
     biased = x + (ROUNDER + 127)
     fraction = x - (biased - (ROUNDER + 127))
     series = reduce(lambda rest, term: fma(rest, fraction, term), map(floats, _EXP2))
-    return where(x < -64.0, floats(0), series * (biased.view(I32) << 23).view(F32))
+    return jit.where(x < -64.0, floats(0), series * (biased.view(I32) << 23).view(F32))
 
 
 def from_halves(words: Value) -> Value:
     """float16's bits as float32."""
-    if has("sse2") and not has("f16c"):
+    if jit.IS_X86 and not jit.has("f16c"):
         moved = (words.convert("sext", I32) << 13) & ~0x70000000
         return moved.view(F32) * 2.0**112
-    return words.view(F16).convert("fpext", F32)
+    return words.view(jit.F16).convert("fpext", F32)
 
 
 def pick(vectors: Sequence[Value], lanes: Sequence[int]) -> Value:
@@ -211,10 +196,13 @@ class _Bfloat16Pairs(_Pairs):
     in_flight, word = 12, 1
 
     def dot(self, total: Value, x: Value, y: Value) -> Value:
-        return call("llvm.x86.avx512bf16.dpbf16ps.512", total.llvm.type, total, x.view(BF16), y.view(BF16))
+        return call(
+            "llvm.x86.avx512bf16.dpbf16ps.512", total.llvm.type, total, x.view(jit.BF16), y.view(jit.BF16)
+        )
 
     def rounded(self, x: Value) -> Value:
-        return ((x.view(I32) + 0x8000) & -0x10000).view(F32)
+        spread = x * (2.0**16 + 1)  # Veltkamp's split, which keeps the top 8 bits
+        return spread - (spread - x)
 
 
 class _Int16Pairs(_Pairs):
@@ -222,7 +210,7 @@ class _Int16Pairs(_Pairs):
 
     def dot(self, total: Value, x: Value, y: Value) -> Value:
         sums = total.view(I32)
-        if has("sse2"):
+        if jit.IS_X86:
             sums += call(f"llvm.x86.{_PAIR_PRODUCTS[LANES]}", sums.llvm.type, x.view(I16), y.view(I16))
         else:
             products = x.view(I16).convert("sext", I32) * y.view(I16).convert("sext", I32)
@@ -238,4 +226,4 @@ class _Int16Pairs(_Pairs):
 
 FLOAT32, BFLOAT16_PAIRS, INT16_PAIRS = Arithmetic(), _Bfloat16Pairs(), _Int16Pairs()
 # AMD's bfloat16 dot product does twice the work of a multiply-add. Intel's is no faster, so it is left alone.
-HAS_BFLOAT16_PAIRS = has("avx512bw", "avx512bf16", "avx512vbmi", "sse4a")
+HAS_BFLOAT16_PAIRS = jit.has("avx512bw", "avx512bf16", "avx512vbmi", "sse4a")
