@@ -146,7 +146,9 @@ class Replica:
         return min(self.room(seq), self.max_sequences)
 
     def tightest(self, seq: int) -> Stage:
-        if len(self.stages) == 1 or self._budgets[Outlook.CENTRAL] is None:
+        if len(self.stages) == 1:
+            return self.stages[0]
+        if self._budgets[Outlook.CENTRAL] is None:
             return min(self.stages, key=lambda stage: (stage.budget_bytes, -stage.weights_bytes))
         return min(self._caching, key=lambda stage: stage.pool.concurrency(stage.budget_bytes, seq))
 

@@ -13,9 +13,9 @@ from gqa_calc.planning import speed
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines import engine_for
 from gqa_calc.planning.engines.base import Engine
-from gqa_calc.planning.placement import Layout, Outlook, Replica
+from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage
 from gqa_calc.planning.record import Fewest, Fit, Limits, Memory, Speed, Where, flatten
-from gqa_calc.planning.search import Fleet, Search
+from gqa_calc.planning.search import Fleet, Found, Search
 from gqa_calc.planning.weights import weights_label
 from gqa_calc.units import ceil_div, rounded
 
@@ -41,6 +41,8 @@ class Planner:
     def __init__(self, deployment: Deployment) -> None:
         self.engine = engine_for(deployment)
         self.search = Search(self.engine)
+        self.labels = (self.engine.machine.name, self.engine.name, weights_label(deployment.weights))
+        self.weights_basis = self.engine.weights_basis
         self.variant = cache(self._variant)
         self.decode = cache(self._decode)
         self.launcher = cache(self.engine.launcher)
@@ -54,58 +56,74 @@ class Planner:
     def at(self, seq: int) -> Callable[[int], Fit]:
         """The plan at this length, as a function of the batch."""
         holds: dict[Layout, int] = {}
-        sheets: dict[Replica, _Sheet] = {}
+        sheet: _Sheet | None = None
 
         def row(batch: int) -> Fit:
-            fleet, fewest = self.search.fleets(seq, batch, holds)
-            if fleet.replica not in sheets:
-                sheets[fleet.replica] = _Sheet(self, fleet.replica, seq)
-            return sheets[fleet.replica].row(batch, fleet, fewest)
+            nonlocal sheet
+            if sheet is None or batch not in sheet.batches:
+                sheet = _Sheet(self, self.search.fleets(seq, batch, holds), seq)
+            return sheet.row(batch)
 
         return row
 
     def answer(self, seq: int, batch: int) -> Answer:
-        fleet, fewest = self.search.fleets(seq, batch, {})
-        row = _Sheet(self, fleet.replica, seq).row(batch, fleet, fewest)
-        return Answer(row, self.engine, fleet.replica.for_load(seq, ceil_div(batch, row.replicas * row.dp)))
+        found = self.search.fleets(seq, batch, {})
+        row = _Sheet(self, found, seq).row(batch)
+        share = ceil_div(batch, row.replicas * row.dp)
+        return Answer(row, self.engine, found.fleet.replica.for_load(seq, share))
+
+
+class _Step(NamedTuple):
+    seconds: Callable[[int], tuple[float, float]]  # and the cache's share of them, by one rank's batch
+    low: float  # the likely range, as multiples of the speed
+    high: float
+
+
+def _fewest(fleet: Fleet) -> Fewest:
+    layout = fleet.replica.layout
+    return Fewest(fleet.gpus, layout.tp, layout.dp, layout.ep, layout.pp, fleet.replicas)
 
 
 class _Sheet:
-    """One layout at one length: all that its rows share, whatever the batch."""
+    """One fleet at one length: all that the rows of its batches share."""
 
-    def __init__(self, planner: Planner, replica: Replica, seq: int) -> None:
+    def __init__(self, planner: Planner, found: Found, seq: int) -> None:
+        (replica, replicas, gpus), fewest, self.batches = found
+        engine, layout, variant = planner.engine, replica.layout, planner.variant(replica.layout.tp)
         self._planner, self._replica, self._seq = planner, replica, seq
-        engine, variant = planner.engine, planner.variant(replica.layout.tp)
         self._size, self._is_published = variant.at(seq), variant.native
-        self._labels = (engine.machine.name, engine.name, weights_label(engine.deployment.weights))
-        self._basis = engine.weights_basis
+        self._ranks = replicas * layout.dp
         self._most, self._limit = replica.max_batch(seq)
         self._hopeful_room = replica.room(seq, Outlook.HOPEFUL)
         self._shares_cells = engine.deployment.unified
-        self._steps: dict[tuple[Replica, int], Callable[[int], tuple[float, float]] | None] = {}
-        step = self._step(replica.for_load(seq, self._most), self._most) if self._most else None
-        self._full_rate = self._most / step(self._most)[0] if step else None
+        self._where = Where(*planner.labels, layout.dp, layout.ep, layout.pp, replicas, gpus)
+        self._fewest = Fewest() if fewest is None or self._limit == "model" else _fewest(fewest)
+        self._memories: dict[tuple[Replica, int], Memory] = {}
+        self._steps: dict[tuple[Replica, int], _Step | None] = {}
+        self._full_rate = None
+        if self._most and (step := self._step(replica.for_load(seq, self._most), self._most)):
+            self._full_rate = rounded(self._most / step.seconds(self._most)[0] * self._ranks)
 
-    def row(self, batch: int, fleet: Fleet, fewest: Fleet | None) -> Fit:
-        layout = self._replica.layout
-        ranks = fleet.replicas * layout.dp
+    def row(self, batch: int) -> Fit:
+        seq, ranks, stages = self._seq, self._ranks, self._replica.layout.pp
         share = ceil_div(batch, ranks)  # the busiest rank's sequences
-        placed, size = self._replica.for_load(self._seq, share), self._size(batch)
-        if ranks > 1 or layout.pp > 1:
-            size = size._replace(bytes_per_gpu=size.bytes_per_gpu // batch * share // layout.pp)
-        limits = self._limits(share, ranks)
+        placed, size = self._replica.for_load(seq, share), self._size(batch)
+        if ranks > 1 or stages > 1:
+            size = size._replace(bytes_per_gpu=size.bytes_per_gpu // batch * share // stages)
+        limits, stage = self._limits(share), placed.tightest(seq)
         launcher = self._planner.launcher(placed) if limits.fits and self._is_published else None
         return flatten(
             size,
-            Where(*self._labels, layout.dp, layout.ep, layout.pp, fleet.replicas, fleet.gpus),
+            self._where,
             limits,
-            self._fewest(fewest),
-            self._memory(placed, share),
-            self._speed(placed, batch, share, ranks),
-            launcher(self._seq, share) if launcher else None,
+            self._fewest,
+            self._memory(placed, stage, stage.pool.buffer_bytes(seq, share)),
+            stage.pool.allocated_bytes(seq, share),
+            self._speed(placed, batch, share),
+            launcher(seq, share) if launcher else None,
         )
 
-    def _limits(self, share: int, ranks: int) -> Limits:
+    def _limits(self, share: int) -> Limits:
         if share <= self._most:
             verdict = "fits"
         elif self._limit == "memory" and share <= min(self._hopeful_room, self._replica.max_sequences):
@@ -113,48 +131,38 @@ class _Sheet:
         else:
             verdict = "no"
         longest, limit = self._replica.max_seq(share)
-        return Limits(verdict == "fits", verdict, self._most * ranks, self._limit, longest, limit)
+        return Limits(verdict == "fits", verdict, self._most * self._ranks, self._limit, longest, limit)
 
-    def _fewest(self, fleet: Fleet | None) -> Fewest:
-        if fleet is None or self._limit == "model":
-            return Fewest()
-        layout = fleet.replica.layout
-        return Fewest(fleet.gpus, layout.tp, layout.dp, layout.ep, layout.pp, fleet.replicas)
+    def _memory(self, placed: Replica, stage: Stage, buffers: int) -> Memory:
+        if (placed, buffers) not in self._memories:
+            budget = max(stage.budget_bytes - buffers, 0)
+            self._memories[placed, buffers] = Memory(
+                kv_tokens=stage.pool.tokens(budget, self._seq),
+                concurrency=round(stage.pool.concurrency(budget, self._seq), 4),
+                memory_bytes=stage.device.memory_bytes,
+                weights_bytes=None if stage.weights is None else stage.weights_bytes,
+                weights_basis=self._planner.weights_basis,
+                overhead_bytes=stage.overhead_bytes + buffers,
+                reserved_bytes=stage.reserved_bytes,
+                margin_bytes=stage.margin_bytes,
+                kv_budget_bytes=budget,
+            )
+        return self._memories[placed, buffers]
 
-    def _memory(self, placed: Replica, share: int) -> Memory:
-        seq, stage = self._seq, placed.tightest(self._seq)
-        pool, buffers = stage.pool, stage.pool.buffer_bytes(seq, share)
-        budget = max(stage.budget_bytes - buffers, 0)
-        return Memory(
-            kv_tokens=pool.tokens(budget, seq),
-            concurrency=round(pool.concurrency(budget, seq), 4),
-            memory_bytes=stage.device.memory_bytes,
-            weights_bytes=None if stage.weights is None else stage.weights_bytes,
-            weights_basis=self._basis,
-            overhead_bytes=stage.overhead_bytes + buffers,
-            reserved_bytes=stage.reserved_bytes,
-            margin_bytes=stage.margin_bytes,
-            kv_budget_bytes=budget,
-            allocated_bytes=pool.allocated_bytes(seq, share),
-        )
-
-    def _step(self, placed: Replica, share: int) -> Callable[[int], tuple[float, float]] | None:
+    def _step(self, placed: Replica, share: int) -> _Step | None:
         length = ceil_div(self._seq, share) if self._shares_cells else self._seq
         if (placed, length) not in self._steps:
             decode = self._planner.decode(placed)
-            self._steps[placed, length] = decode.at(length) if decode else None
+            self._steps[placed, length] = decode and _Step(decode.at(length), *decode.likely)
         return self._steps[placed, length]
 
-    def _speed(self, placed: Replica, batch: int, share: int, ranks: int) -> Speed:
-        full_rate = rounded(self._full_rate * ranks) if self._full_rate else None
-        decode = self._planner.decode(placed)
-        step = self._step(placed, share) if share <= self._hopeful_room else None
-        if step is None or decode is None:
-            return Speed(max_batch_tokens_per_s=full_rate)
-        seconds, cache_share = step(share)
-        rate, (low, high) = batch / seconds, decode.likely
-        figures = (seconds, rate, rate * low, rate * high, 1 / seconds, cache_share)
-        return Speed._make((*map(rounded, figures), full_rate))
+    def _speed(self, placed: Replica, batch: int, share: int) -> Speed:
+        if share > self._hopeful_room or not (step := self._step(placed, share)):
+            return Speed(max_batch_tokens_per_s=self._full_rate)
+        seconds, cache_share = step.seconds(share)
+        rate = batch / seconds
+        figures = (seconds, rate, rate * step.low, rate * step.high, 1 / seconds, cache_share)
+        return Speed._make((*map(rounded, figures), self._full_rate))
 
 
 def deployments(grid: Grid, typed: Typed) -> list[list[Deployment]]:

@@ -44,7 +44,6 @@ class Memory(NamedTuple):
     reserved_bytes: int
     margin_bytes: int
     kv_budget_bytes: int
-    allocated_bytes: int
 
 
 class Speed(NamedTuple):
@@ -128,8 +127,9 @@ def flatten(
     limits: Limits,
     fewest: Fewest,
     memory: Memory,
+    allocated_bytes: int,
     speed: Speed,
     command: str | None,
 ) -> Fit:
     """A test holds Fit's fields to those of its parts, in this order."""
-    return tuple.__new__(Fit, (*size, *where, *limits, *fewest, *memory, *speed, command))
+    return tuple.__new__(Fit, (*size, *where, *limits, *fewest, *memory, allocated_bytes, *speed, command))

@@ -15,6 +15,12 @@ class Fleet(NamedTuple):
     gpus: int
 
 
+class Found(NamedTuple):
+    fleet: Fleet  # to plan
+    fewest: Fleet | None  # with the fewest GPUs
+    batches: range  # for which the answer is the same
+
+
 class Search:
     """Layouts are placed only when a load reaches them, and those that the engine rejects are skipped."""
 
@@ -59,8 +65,8 @@ class Search:
         within = sorted((each for each in self._layouts if each.gpus <= room), key=lambda each: -each.gpus)
         return next(filter(None, map(self._replica, within or self._layouts)), None)
 
-    def fleets(self, seq: int, batch: int, holds: dict[Layout, int]) -> tuple[Fleet, Fleet | None]:
-        """The fleet to plan, and the one with the fewest GPUs. `holds` keeps this length's batches.
+    def fleets(self, seq: int, batch: int, holds: dict[Layout, int]) -> Found:
+        """`holds` keeps each layout's largest batch at this length.
 
         Auto takes the smallest layout that holds the load within a node, and otherwise the fewest GPUs.
         """
@@ -69,6 +75,7 @@ class Search:
         if self._is_auto:
             auto_gpus = self._most_gpus // count if self._replicas else self._node_gpus
         smallest = fewest = None
+        last = MAX_COUNT  # up to this batch, no layout that was tried needs another replica
         for layout in self._layouts:
             gpus = layout.gpus
             if fewest and gpus > fewest.gpus and (smallest or gpus > auto_gpus):
@@ -80,6 +87,7 @@ class Search:
             if not most:
                 continue
             needed = ceil_div(batch, most)
+            last = min(last, needed * most)
             if not smallest and needed <= count and gpus <= auto_gpus:
                 smallest = Fleet(replica, count, gpus * count)
             # At a tie, fewer replicas win, so long as each is within a node.
@@ -89,8 +97,11 @@ class Search:
                 or (needed * gpus == fewest.gpus and needed < fewest.replicas and gpus <= self._node_gpus)
             ):
                 fewest = Fleet(replica, needed, needed * gpus)
+        may_add_replicas = self._is_auto and not self._replicas
         if smallest:
-            return smallest, fewest
-        if self._is_auto and not self._replicas and fewest and fewest.gpus <= self._most_gpus:
-            return fewest, fewest
-        return Fleet(self.asked, count, self.asked.layout.gpus * count), fewest
+            fleet = smallest
+        elif may_add_replicas and fewest and fewest.gpus <= self._most_gpus:
+            fleet = fewest
+        else:
+            fleet = Fleet(self.asked, count, self.asked.layout.gpus * count)
+        return Found(fleet, fewest, range(batch, last + 1))

@@ -20,8 +20,9 @@ def near(size):
 
 
 def test_a_fit_is_its_parts_in_order():
-    parts = (CacheSize, record.Where, record.Limits, record.Fewest, record.Memory, record.Speed)
-    assert record.Fit._fields == (*(name for part in parts for name in part._fields), "command")
+    parts = (CacheSize, record.Where, record.Limits, record.Fewest, record.Memory)
+    names = [name for part in parts for name in part._fields]
+    assert record.Fit._fields == (*names, "allocated_bytes", *record.Speed._fields, "command")
 
 
 def test_past_g_each_gpu_has_a_whole_kv_head():

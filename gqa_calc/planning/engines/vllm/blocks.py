@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from gqa_calc.planning.engines.vllm.pages import NoRule, Page, Pages, Span
 from gqa_calc.planning.engines.vllm.releases import Release
@@ -94,9 +95,10 @@ class Blocks(Pool):
         kinds = Counter((*each[0].span, each[0].tokens) for each in groups)
         self._kinds = [(*kind, count) for kind, count in kinds.items()]
         self._is_uniform = all(kind == "full" for kind, *_ in self._kinds)
+        self.blocks = lru_cache(maxsize=8)(self._blocks)  # a row asks about one length many times
         super().__init__(lambda seq: self.blocks(seq, 1) * block_bytes)
 
-    def blocks(self, seq: int, in_flight: int) -> int:
+    def _blocks(self, seq: int, in_flight: int) -> int:
         """What a sequence holds, over all groups, with this many of its tokens being computed."""
         total = 0
         for kind, size, tokens, count in self._kinds:
@@ -117,7 +119,7 @@ class Blocks(Pool):
         """What the one sequence that is being prefilled holds past the others."""
         if self._is_uniform:
             return 0
-        return self.blocks(seq, self._in_flight) * self.block_bytes - self.sequence_bytes(seq)
+        return (self.blocks(seq, self._in_flight) - self.blocks(seq, 1)) * self.block_bytes
 
     def spaces(self, budget: int) -> list[Space]:
         return [Space("cache", max(budget - self.block_bytes, 0), self.sequence_bytes)]
