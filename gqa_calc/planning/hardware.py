@@ -55,6 +55,11 @@ class Hardware:
         """Whether its bandwidth is a guess, which `source` then describes."""
         return (self.source or "").startswith("assumed")
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether its bandwidth is what the probe reached, and not a rating."""
+        return (self.source or "").startswith("measured by gqa-calc probe")
+
     def to_yaml(self) -> str:
         def giga(rate: int | None, unit: str) -> str | None:
             return f"{rate / 1e9:.1f} G{unit}/s" if rate else None

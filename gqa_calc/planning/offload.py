@@ -6,11 +6,13 @@ tests/oracles/llama_cpp_accuracy.py fits the constants, and gives their error on
 from gqa_calc.planning.hardware import Hardware
 
 HOST_EFFICIENCY = 0.72  # share of the RAM's rated bandwidth that a step reaches
+PROBED_SHARE = 0.8  # and that the probe's plain read reaches; assumed
 GPU_SLOWDOWN = 1.55  # of the GPUs' part of a step, which stops and starts around the CPU's
 LOW, HIGH = 0.46, 1.1  # times the estimate: the range of 80% of the measured speeds
 
 
 def host_seconds(size: float, parameters: float, batch: int, host: Hardware) -> float:
     """Reading these bytes once or, if that is longer, multiplying each sequence by these parameters."""
-    reading = size / (host.bytes_per_s * HOST_EFFICIENCY)
+    rated = host.bytes_per_s / PROBED_SHARE if host.is_measured else host.bytes_per_s
+    reading = size / (rated * HOST_EFFICIENCY)
     return max(reading, 2 * parameters * batch / host.flops_per_s) if host.flops_per_s else reading

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from gqa_calc.api import plans
 from gqa_calc.planning.hardware import Hardware, Machine, system_memory
-from tests.ggufs import GEOMETRIES, llama_tensors, write_gguf
+from tests.ggufs import GEOMETRIES, NEWER_GEOMETRIES, llama_tensors, write_gguf
 
 FOLDER = Path(__file__).parents[1] / "planning"
 MIB, GIB = 2**20, 2**30
@@ -77,7 +77,7 @@ def log_of(path, flags):
 
 
 def write_loadable(path, architecture):
-    tensors, known = {}, {}
+    tensors, known = {}, {"blk..attn_gate.weight": [4, 64]} if architecture == "laguna" else {}
     while True:
         log = log_of(write_gguf(path, architecture, tensors=tensors), "-c 256 -npl 1")
         if missing := re.search(r"missing tensor '(.*?)'|tensor '(.*?)' not found", log):
@@ -92,7 +92,7 @@ def write_loadable(path, architecture):
 
 def caches(folder):
     """The size is empty where llama.cpp refuses the type."""
-    for architecture in GEOMETRIES:
+    for architecture in GEOMETRIES | NEWER_GEOMETRIES:
         path = write_loadable(folder / "model.gguf", architecture)
         for setting in CACHES:
             seq, batch, micro_batch, dtype, unified = setting

@@ -190,8 +190,8 @@ def test_the_command_names_the_file_and_the_total_context(tmp_path):
     [
         ("deepseek-v4-flash", {}, "no rule for how llama.cpp"),
         ("llama3-8b", {"kv_dtype": "nvfp4"}, "no nvfp4 cache"),
-        ("deepseek-v3", {"kv_dtype": "fp8"}, "no fp8 latent cache"),
-        ("deepseek-v3", {"kv_dtype": "q8_0/f16"}, "latent cache"),
+        ("deepseek-v3", {"kv_dtype": "fp8"}, "no fp8 cache for latent"),
+        ("deepseek-v3", {"kv_dtype": "q8_0/f16"}, "cache for latent"),
         ("llama3-8b", {"weights": "int4"}, "try Q8_0, Q6_K"),
         ("llama3-8b", {"tp": 2}, "use --pp 2"),
     ],

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import ClassVar
 
 from gqa_calc.errors import InputError, either
-from gqa_calc.layers import Latent
 from gqa_calc.model import Model
 from gqa_calc.planning.engines.base import ASSUMED_VOCAB_SIZE, Engine, Launcher, Remedy
 from gqa_calc.planning.engines.llama_cpp.cache import Cache
@@ -133,9 +132,12 @@ class LlamaCpp(Engine):
         if not {dtype.key.name, dtype.value.name} <= set(self.cache_flags):
             choices = either(self.cache_flags)
             raise InputError(f"{self.title} has no {dtype.name} cache; set --kv-dtype to {choices}.")
-        is_latent = any(isinstance(part, Latent) for part in self.model.parts)
-        if is_latent and (len(set(self.type_flags)) > 1 or "f8_e4m3" in self.type_flags):
-            raise InputError(f"{self.title} has no {dtype.name} latent cache; set --kv-dtype to f16 or q8_0.")
+        kinds = {part.kind for part in self.model.parts}
+        is_mixed, is_fp8 = len(set(self.type_flags)) > 1, "f8_e4m3" in self.type_flags
+        if (is_mixed and "latent" in kinds) or (is_fp8 and kinds & {"latent", "indexer"}):
+            raise InputError(
+                f"{self.title} has no {dtype.name} cache for latent or sparse attention; use f16 or q8_0."
+            )
 
     def _gpus(self, layout: Layout) -> tuple[Hardware, ...]:
         machine = self.machine

@@ -9,24 +9,23 @@ from gqa_calc.dtypes import CacheType
 from gqa_calc.errors import InputError
 from gqa_calc.layers import Attention, Indexer, Latent, Part, Recurrent, Rows
 from gqa_calc.model import Model
-from gqa_calc.sources.gguf_layers import ARCHITECTURES
+from gqa_calc.sources.config.families import FAMILIES
 from gqa_calc.units import ceil_div
 
 Span = int | Literal["full", "state"]  # a number is a window
 
-_KEEPS_WINDOWS = {arch.family for arch in ARCHITECTURES.values() if arch.period is not None} | {
-    "exaone_moe", "gemma4_unified_text", "lfm2",
+_LAYOUTS = {name: family.gguf for name, family in FAMILIES.items() if family.gguf}
+_KEEPS_WINDOWS = {name for name, gguf in _LAYOUTS.items() if gguf.period is not None} | {"lfm2"}
+_IGNORES_WINDOWS = {
+    "llama", "ministral", "ministral3", "mistral", "mixtral", "phi3", "phimoe", "qwen2", "qwen2_moe", "qwen3",
+    "qwen3_moe", "smollm3", "starcoder2",
 }  # fmt: skip
-_IGNORES_WINDOWS = {"llama", "ministral", "ministral3", "mistral", "mixtral", "phi3", "qwen2", "qwen3"}
 _KEEPS_INDEXERS = {"deepseek_v32", "glm_moe_dsa", "hy_v4", "mistral_large4_text"}
 _KEEPS_LATENTS = _KEEPS_INDEXERS | {
     None, "bailing_hybrid", "deepseek_v2", "deepseek_v3", "glm4_moe_lite", "kimi_linear", "mistral4", "youtu",
 }  # fmt: skip
-_KEEPS_STATES = {arch.family for arch in ARCHITECTURES.values() if arch.mixer} | {
-    None,
-    "bamba",
-    "falcon_mamba",
-}
+_KEEPS_STATES = {name for name, gguf in _LAYOUTS.items() if gguf.mixer} | {None, "bamba", "falcon_mamba"}
+_MINIMAX_M3 = "minimax_m3_vl_text"
 
 
 def padded(cells: int) -> int:
@@ -46,7 +45,7 @@ class Cache:
         refuse: Callable[[str], InputError],
     ) -> None:
         self.micro_batch, self.is_unified = micro_batch, is_unified
-        rules = {part: _rule(part, model.family, dtype, refuse) for part in model.parts}
+        rules = {part: _rule(part, model, dtype, refuse) for part in model.parts}
         self.layers = range(len(model.layers))
         by_layer: dict[Span, list[int]] = defaultdict(lambda: [0] * len(model.layers))
         for index, layer in enumerate(model.layers):
@@ -79,9 +78,10 @@ class Cache:
 
 
 def _rule(
-    part: Part, family: str | None, dtype: CacheType, refuse: Callable[[str], InputError]
+    part: Part, model: Model, dtype: CacheType, refuse: Callable[[str], InputError]
 ) -> tuple[Span, int]:
     """Which tokens a part keeps, and its bytes for each cell or state."""
+    family = model.family
     match part:
         case Rows(shared=True):
             return "full", 0
@@ -91,6 +91,10 @@ def _rule(
             if family in _KEEPS_WINDOWS:
                 return part.window, part.row_bytes(dtype)
             raise refuse(f"the windows of the family {family}" if family else "windows without a family")
+        case Attention(ratio=1, window=None) if family == _MINIMAX_M3:
+            return "full", part.row_bytes(dtype)
+        case Indexer(ratio=1) if family == _MINIMAX_M3:  # which is given a V that it never uses
+            return "full", part.row_bytes(dtype) + dtype.value.head_bytes(model.attention[0].v_dim)
         case Latent(ratio=1, window=None) if family in _KEEPS_LATENTS:
             return "full", part.row_bytes(dtype)
         case Indexer(ratio=1) if family in _KEEPS_INDEXERS:
