@@ -58,7 +58,7 @@ def _verdict(answer: Answer) -> Iterator[str | Text]:
     where = row.gpu if engine.machine.is_fixed else f"{row.gpus} × {row.gpu}"
     if not row.native:
         where += f" at g = {row.groups}"
-    each, spare = "each" if row.gpus > 1 else "it", row.kv_budget_bytes - row.allocated_bytes
+    each, spare = _tightest(answer), row.kv_budget_bytes - row.allocated_bytes
     if row.fits:
         left = format_bytes(max(spare - row.margin_bytes, 0))
         yield styled(("Fits", "bold green"), f" on {where}, with {left} to spare on {each}.")
@@ -71,6 +71,14 @@ def _verdict(answer: Answer) -> Iterator[str | Text]:
         yield f"To settle it, start {engine.title} once, and {engine.how_to_settle}."
     else:
         yield styled(("Does not fit", "bold red"), f" on {where}: {_why_not(row, each)}.")
+
+
+def _tightest(answer: Answer) -> str:
+    if answer.replica.tightest(answer.row.seq).device == answer.engine.machine.host:
+        return "the host"
+    if answer.row.pp > 1:
+        return "the fullest"
+    return "each" if answer.row.gpus > 1 else "it"
 
 
 def _why_not(row: Fit, each: str) -> str:

@@ -23,6 +23,7 @@ _USUAL_TYPES = (
     "q8_0", "q6_k", "q5_k_m", "q5_k_s", "q4_k_m", "q4_k_s", "iq4_xs", "q3_k_l", "q3_k_m", "iq3_m", "iq3_xs",
     "iq3_xxs", "q2_k", "iq2_m", "iq2_xs", "iq2_xxs",
 )  # fmt: skip
+_OLDER_TYPES = ("q5_1", "q5_0", "q4_1", "q4_0")  # worse than K types of their size
 # Bits a weight
 _MOST_BITS = 8.7  # Q8_0's; a larger file is slower, and hardly better
 _USUAL_BITS = 5.0  # Q4_K_M's, the most worth reading from the host's memory
@@ -45,7 +46,7 @@ class Candidate(NamedTuple):
     @property
     def bits(self) -> float:
         """Its type's usual bits, as a small model's file is wider than its type."""
-        if self.label in GGUF_TYPES:
+        if self.label in GGUF_TYPES and not GGUF_TYPES[self.label].experts:
             return GGUF_TYPES[self.label].bits
         weights = self.answer.engine.model.weights
         assert weights
@@ -103,7 +104,11 @@ def _candidate(model: Model, label: str | None, typed: dict[str, Any]) -> Candid
 
 def _best(candidates: Sequence[Candidate]) -> int:
     fitting = [index for index, each in enumerate(candidates) if each.answer.row.fits]
-    return min(fitting, key=lambda index: candidates[index].rank, default=len(candidates) - 1)
+
+    def preference(index: int) -> tuple[int, bool]:
+        return candidates[index].rank, candidates[index].label in _OLDER_TYPES
+
+    return min(fitting, key=preference, default=len(candidates) - 1)
 
 
 def among_types(model: Model, typed: dict[str, Any]) -> Choice:

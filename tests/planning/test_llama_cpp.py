@@ -150,6 +150,15 @@ def test_ollama_s_default_context(gpu, seq):
     )
 
 
+def test_ollama_loads_the_tower_with_any_type():
+    seeing, plain = (
+        fit(name, "h100", engine="ollama", weights="Q8_0") for name in ("gemma3:27b", "gemma3-27b")
+    )
+    assert seeing.weights_bytes - plain.weights_bytes == pytest.approx(
+        2 * 420e6, rel=0.05
+    )  # SigLIP, in 16 bits
+
+
 def test_ollama_s_settings_and_limits():
     plan = fit("qwen3-8b", "4090", engine="ollama", seq="8k", batch=2, kv_dtype="q8_0")
     assert plan.command.split()[:-2] == [

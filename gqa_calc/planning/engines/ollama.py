@@ -1,10 +1,12 @@
 """Ollama: llama.cpp's server, with Ollama's defaults, and settings given as variables."""
 
 import shlex
+from dataclasses import replace
 from functools import cache
 from typing import ClassVar
 
 from gqa_calc.errors import InputError
+from gqa_calc.model import Model
 from gqa_calc.planning.engines.base import Launcher
 from gqa_calc.planning.engines.llama_cpp import PROMPT_CACHE_MIB, LlamaCpp
 from gqa_calc.planning.engines.llama_cpp.memory import Load
@@ -12,7 +14,7 @@ from gqa_calc.planning.engines.llama_cpp.replica import Placed, Placer
 from gqa_calc.planning.placement import Layout, Outlook, Replica
 from gqa_calc.sources import origin
 from gqa_calc.units import GIB
-from gqa_calc.weights import Weights
+from gqa_calc.weights import Role, Weights
 
 _CONTEXTS = ((47 * GIB, 262_144), (23 * GIB, 32_768), (0, 4096))  # from this much GPU memory in all
 _MICRO_BATCHES = ((32_768, 0.60, 2048), (4096, 0.75, 1024))  # past this context, within this share of memory
@@ -35,7 +37,15 @@ class Ollama(LlamaCpp):
 
     @property
     def loads_tower(self) -> bool:
-        return bool(self.origin.ollama or self.origin.llama_cpp)
+        return any(origin(self.deployment.model))
+
+    def _loaded(self) -> Model:
+        """Each of a model's types comes with the same tower."""
+        model, published = super()._loaded(), self._trimmed(self.deployment.model).weights
+        if not isinstance(self.deployment.weights, str) or not model.weights or not published:
+            return model
+        tower = {role: size for role, size in published.outside.items() if role == Role.TOWER}
+        return replace(model, weights=replace(model.weights, outside={**model.weights.outside, **tower}))
 
     def converts_to(self, stored: Weights) -> str | None:
         is_as_pulled = any(origin(self.deployment.model)) or stored.quantization == "mxfp4"
@@ -48,7 +58,7 @@ class Ollama(LlamaCpp):
         return min(seq, self.model.max_seq or seq)
 
     def place(self, layout: Layout) -> Replica:
-        if self.deployment.text_only and self.origin.ollama:
+        if self.deployment.text_only and self.loads_tower:
             raise InputError("Ollama loads a model's vision tower with it; leave out --text-only.")
         replica = super().place(layout)
         if len(set(self.type_flags)) > 1:
@@ -84,6 +94,8 @@ class Ollama(LlamaCpp):
         notes = ["Where Ollama runs as a service or an app, set those variables there and restart it."]
         if self.origin.ollama:
             notes.append(f"Then: ollama run {shlex.quote(self.origin.ollama)}")
+        elif self.model.weights and self.model.weights.quantization:
+            notes.append(f"Then run the model's {self.model.weights.quantization.upper()} tag.")
         if self.origin.num_ctx not in (None, seq):
             notes.append(
                 f"The model's own num_ctx comes first, so type `/set parameter num_ctx {seq}` there."

@@ -112,6 +112,7 @@ class LlamaCpp(Engine):
             model, self.dtype, micro_batch=micro_batch, is_unified=asked.unified, refuse=self.refuse
         )
         hidden, vocabulary = model.hidden_size or ASSUMED_HIDDEN_SIZE, model.vocab_size or ASSUMED_VOCAB_SIZE
+        is_replicated = self.machine.is_fixed and (asked.replicas or 1) > 1  # which would share one host
         unused_share = 1 - (asked.utilization or 1)
         return Memory(
             model=model,
@@ -119,7 +120,7 @@ class LlamaCpp(Engine):
             cache=cache,
             graph=Graph.of(model, weights, hidden, vocabulary),
             gpus=gpus,
-            host=self.machine.host,
+            host=None if is_replicated else self.machine.host,
             converts_cache=set(self.type_flags) != {"f16"},
             given_overhead=asked.overhead,
             reserved=tuple(max(round(gpu.memory_bytes * unused_share), self.left_free_bytes) for gpu in gpus),
@@ -149,6 +150,8 @@ class LlamaCpp(Engine):
         if layout.pp > (1 if self.gpu.shared_memory else MAX_GPUS):
             most = f"one {self.gpu.name}" if self.gpu.shared_memory else f"at most {MAX_GPUS} GPUs"
             raise InputError(f"{self.title} is planned on {most}; lower --pp, or the number of GPUs.")
+        if machine.is_fixed and self.deployment.ram and (self.deployment.replicas or 1) > 1:
+            raise InputError("--ram is planned for one replica; leave out --replicas, and raise --batch.")
         if machine.is_uniform:
             return (self.gpu,) * layout.pp
         if layout.pp != len(machine.gpus):
@@ -261,10 +264,12 @@ class LlamaCpp(Engine):
         return flags
 
     def launch_notes(self, replica: Replica, seq: int) -> list[str]:
-        if self.machine.is_uniform:
-            return []
-        order = ", ".join(gpu.name for gpu in self.machine.gpus)
-        return [f"-ts is in the order {order}; check it against `llama-server --list-devices`."]
+        if not self.machine.is_uniform:
+            order = ", ".join(gpu.name for gpu in self.machine.gpus)
+            return [f"-ts is in the order {order}; check it against `llama-server --list-devices`."]
+        if (self.deployment.replicas or 1) > 1:
+            return ["Give each its own --port, and its own GPUs with CUDA_VISIBLE_DEVICES."]
+        return []
 
 
 def describe(offload: Offload) -> str:

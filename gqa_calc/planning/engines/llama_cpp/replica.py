@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from functools import lru_cache
 
 from gqa_calc.planning.engines.llama_cpp.memory import NO_OFFLOAD, Load, Memory, Split
 from gqa_calc.planning.placement import Layout, Outlook, Pool, Replica, Stage, split_layers
@@ -85,6 +86,7 @@ class Placer(Replica):
 
     def __init__(self, memory: Memory, max_sequences: int) -> None:
         self.memory, self.max_sequences = memory, max_sequences
+        self._room = lru_cache(maxsize=64)(self._count_room)
         self._placed: dict[object, Placed] = {}
         self.usual = usual = self._for_load(_USUAL_LOAD)
         super().__init__(usual.layout, usual.stages, max_sequences=max_sequences, max_seq=usual.model_max_seq)
@@ -108,6 +110,9 @@ class Placer(Replica):
         return self._placed[key]
 
     def room(self, seq: int, outlook: Outlook = Outlook.SAFE) -> int:
+        return self._room(seq, outlook)
+
+    def _count_room(self, seq: int, outlook: Outlook) -> int:
         """It counts no further than one past llama.cpp's limit."""
 
         def is_too_many(slots: int) -> bool:
