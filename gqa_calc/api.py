@@ -1,6 +1,6 @@
 """The Python API. Its arguments are the command line's options, and its records the same."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from typing import TYPE_CHECKING, Any, overload
 
@@ -9,7 +9,7 @@ from gqa_calc.grid import Axes, CacheSize, Grid
 from gqa_calc.model import Model
 from gqa_calc.options import check_names, options_of
 from gqa_calc.planning.deployment import Deployment, is_auto
-from gqa_calc.sources import Source, load_model, quantizations
+from gqa_calc.sources import Source, load_model, origin, quantizations
 from gqa_calc.units import Count
 
 if TYPE_CHECKING:  # planning loads only when it is used
@@ -84,21 +84,41 @@ def fit(model: Model | Source, gpu: "Hardware | Source | None" = None, **options
     """
     check_names("fit", options, Axes, Deployment)
     typed = fit_options({"gpu": gpu, **options})
-    choice = None if isinstance(model, Model) else choose_file(model, typed)
-    if not choice and is_auto(typed.get("weights")):
-        from gqa_calc.planning.choice import among_types
-
-        choice = among_types(load_models(model, exact_weights=True)[0], typed)
-    return choice.chosen.answer.row if choice else plans(model, **typed).only_answer().row
+    if not isinstance(model, Model) and (choice := choose_file(model, typed)):
+        return choice.chosen.answer.row
+    loaded = load_models(model, exact_weights=True)
+    if len(loaded) == 1:
+        typed = desktop_options(loaded[0], typed) if gpu is None else typed
+        if choice := choose_type(loaded[0], typed):
+            return choice.chosen.answer.row
+    return plans(loaded, **typed).only_answer().row
 
 
 def fit_options(typed: dict[str, Any]) -> dict[str, Any]:
     """With the defaults that are `fit`'s own: the published g, and this machine."""
-    if typed.get("gpu") is None:
+    options = {name: list(value) if isinstance(value, Iterator) else value for name, value in typed.items()}
+    if options.get("gpu") is None:
         from gqa_calc.planning.detection import this_machine
 
-        typed = typed | {"gpu": this_machine()}
-    return {"groups": "native", **typed}
+        options["gpu"] = this_machine()
+    return {"groups": "native", **options}
+
+
+def desktop_options(model: Model, typed: dict[str, Any]) -> dict[str, Any]:
+    """Where the machine that was found is a desktop, a checkpoint is planned as a GGUF file in llama.cpp."""
+    if not typed["gpu"].is_desktop or typed.get("engine") or typed.get("tp") or any(origin(model)):
+        return typed
+    weights = typed.get("weights") or ("auto" if model.weights else None)
+    return typed | {"engine": "llama.cpp", "weights": weights}
+
+
+def choose_type(model: Model, typed: dict[str, Any]) -> "Choice | None":
+    """None unless --weights is auto."""
+    if not is_auto(typed.get("weights")):
+        return None
+    from gqa_calc.planning.choice import among_types
+
+    return among_types(model, typed)
 
 
 def choose_file(source: Source, typed: dict[str, Any], *, assume_plain: bool = False) -> "Choice | None":

@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Any
 
-from gqa_calc.api import choose_file, fit_options, plans
+from gqa_calc.api import choose_file, choose_type, desktop_options, fit_options, plans
 from gqa_calc.cli import options as o
 from gqa_calc.cli.models import Description
 from gqa_calc.cli.report import Destinations, note_assumptions, note_choice
@@ -8,7 +8,7 @@ from gqa_calc.grid import Axes
 from gqa_calc.output.console import note
 from gqa_calc.output.fit_view import show_fit
 from gqa_calc.planning.changes import changes
-from gqa_calc.planning.deployment import Deployment, is_auto
+from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.planner import Answer
 from gqa_calc.units import without_commas
 
@@ -43,10 +43,10 @@ def command(
     if model and is_named and (choice := choose_file(model, options, assume_plain=described.assume_plain)):
         return _report_choice(choice, out, has_seq="seq" in typed)
     loaded = described.model(model)
-    if is_auto(typed.get("weights")):
-        from gqa_calc.planning.choice import among_types
-
-        return _report_choice(among_types(loaded, options), out, has_seq="seq" in typed)
+    if "gpu" not in typed:
+        options = desktop_options(loaded, options)
+    if choice := choose_type(loaded, options):
+        return _report_choice(choice, out, has_seq="seq" in typed)
     planned = plans(loaded, **options)
     answer = planned.only_answer()
     status = _report(answer, out)
@@ -58,6 +58,7 @@ def command(
 
 def _report(answer: Answer, out: Destinations, **more: object) -> int:
     row, others = answer.row, [] if answer.row.fits else list(changes(answer))
+    others.sort(key=lambda change: "ram" in change.options)  # the slowest goes last
     out.export_one(row, [row.model, row.gpu], changes=[change.options for change in others], **more)
     if out.wants_table:
         show_fit(answer, others)

@@ -110,7 +110,7 @@ def note_assumptions(grid: Grid, plans: "Plans | None" = None, replica: "Replica
         left_out = grid.left_out * (len(plans) // len(grid) if plans else 1)
         notes.append(f"Left out {plural(left_out, 'row')} whose g and tp cannot go together.")
     for planner in plans.planners if plans else []:
-        notes += _engine_notes(planner.engine, replica or planner.search.asked)
+        notes += _engine_notes(planner.engine, replica or planner.search.asked, max(grid.batches))
     for text in dict.fromkeys(notes):
         note(text)
 
@@ -120,13 +120,13 @@ def note_choice(answer: "Answer", *, has_seq: bool) -> None:
     notes = [f"{row.model}: {text}" for text in engine.model.notes]
     if not has_seq:
         notes.append(f"No --seq: the choice is for {plural(row.seq, 'token')}.")
-    for text in (*notes, *_engine_notes(engine, replica)):
+    for text in (*notes, *_engine_notes(engine, replica, row.batch)):
         note(text)
 
 
-def _engine_notes(engine: "Engine", replica: "Replica") -> list[str]:
+def _engine_notes(engine: "Engine", replica: "Replica", batch: int) -> list[str]:
     notes = [*engine.machine.notes, *engine.assumptions(replica)]
-    if not engine.gpu.flops_per_s:
+    if batch > 1 and not engine.gpu.flops_per_s:
         notes.append(
             f"The arithmetic rate of {engine.gpu.name} is unknown, so speed is from bandwidth alone."
         )

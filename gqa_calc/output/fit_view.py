@@ -13,7 +13,7 @@ from gqa_calc.output.console import duration, rate, show, styled
 from gqa_calc.planning.changes import Change, at_another_pp, on_fewest_gpus
 from gqa_calc.planning.planner import Answer
 from gqa_calc.planning.record import Fit
-from gqa_calc.units import format_bytes, plural
+from gqa_calc.units import MIB, format_bytes, plural
 
 _BAR_CELLS = 64
 _LIMITS = {
@@ -30,6 +30,11 @@ class _Slice(NamedTuple):
     style: str
     size: int
     basis: str
+
+
+def _size(size: int) -> str:
+    """A plan is not exact to a fraction of a MiB."""
+    return format_bytes(round(size / MIB) * MIB if size >= 10 * MIB else size)
 
 
 def show_fit(answer: Answer, changes: Sequence[Change]) -> None:
@@ -60,11 +65,11 @@ def _verdict(answer: Answer) -> Iterator[str | Text]:
         where += f" at g = {row.groups}"
     each, spare = _tightest(answer), row.kv_budget_bytes - row.allocated_bytes
     if row.fits:
-        left = format_bytes(max(spare - row.margin_bytes, 0))
+        left = _size(max(spare - row.margin_bytes, 0))
         yield styled(("Fits", "bold green"), f" on {where}, with {left} to spare on {each}.")
     elif row.verdict == "tight":
-        side = f"has {format_bytes(spare)} to spare" if spare >= 0 else f"is {format_bytes(-spare)} short"
-        margin = format_bytes(row.margin_bytes)
+        side = f"has {_size(spare)} to spare" if spare >= 0 else f"is {_size(-spare)} short"
+        margin = _size(row.margin_bytes)
         yield styled(
             ("Too close to call", "bold yellow"), f" on {where}: {each} {side}, give or take {margin}."
         )
@@ -86,15 +91,11 @@ def _why_not(row: Fit, each: str) -> str:
         return f"that is past {_LIMITS[row.max_batch_limit]}"
     weights = row.weights_bytes or 0
     if row.kv_budget_bytes and (excess := weights + row.kv_budget_bytes - row.memory_bytes) > 0:
-        return f"the weights and --kv-budget are {format_bytes(excess)} past its memory"
+        return f"the weights and --kv-budget are {_size(excess)} past its memory"
     short = row.allocated_bytes - row.kv_budget_bytes
     if not row.kv_budget_bytes:  # the weights alone may be too much
         short += max(weights + row.overhead_bytes + row.reserved_bytes - row.memory_bytes, 0)
-    return (
-        f"{each} is {format_bytes(short)} short"
-        if short > 0
-        else "the engine cannot hand out all that is left"
-    )
+    return f"{each} is {_size(short)} short" if short > 0 else "the engine cannot hand out all that is left"
 
 
 def _slices(answer: Answer) -> list[_Slice]:
@@ -103,12 +104,12 @@ def _slices(answer: Answer) -> list[_Slice]:
     allocation = f"as {answer.engine.title} allocates it" if row.engine else "the architecture's minimum"
     overhead = "an estimate" if asked.overhead is None else "as given"
     if row.reserved_bytes:
-        overhead += f", with {format_bytes(row.reserved_bytes)} that is reserved"
-    budget = f"of a {format_bytes(row.kv_budget_bytes)} cache budget"
+        overhead += f", with {_size(row.reserved_bytes)} that is reserved"
+    budget = f"of a {_size(row.kv_budget_bytes)} cache budget"
     if asked.kv_budget is not None:
         budget += ", as given"
     elif row.margin_bytes:
-        budget += f"; the margin is {format_bytes(row.margin_bytes)}"
+        budget += f"; the margin is {_size(row.margin_bytes)}"
     return [
         _Slice("weights", "█", "blue", row.weights_bytes or 0, _BASES[row.weights_basis]),
         _Slice("cache", "▓", "cyan", row.allocated_bytes, allocation),
@@ -122,16 +123,16 @@ def _memory(answer: Answer) -> Iterator[str | Text]:
     row, slices = answer.row, _slices(answer)
     ends = list(accumulate((each.size for each in slices), initial=0))
     is_over = row.allocated_bytes > row.kv_budget_bytes and answer.engine.deployment.kv_budget is None
-    needs = f" needs {format_bytes(ends[-1])} of its" if is_over else ","
+    needs = f" needs {_size(ends[-1])} of its" if is_over else ","
     which = "The fullest GPU" if row.pp > 1 else "One GPU"
     if answer.replica.tightest(row.seq).device.vendor == "cpu":
         which = "The host"
-    yield f"{which}{needs} {format_bytes(row.memory_bytes)}:"
+    yield f"{which}{needs} {_size(row.memory_bytes)}:"
     edges = [round(end * _BAR_CELLS / max(ends[-1], row.memory_bytes)) for end in ends]
     widths = [stop - start for start, stop in pairwise(edges)]
     yield styled(*((each.mark * width, each.style) for each, width in zip(slices, widths, strict=True)))
     for name, mark, style, size, basis in slices:
-        shown = "–" if basis == "unknown" else format_bytes(size)
+        shown = "–" if basis == "unknown" else _size(size)
         yield styled((mark, style), f" {name:9}{shown:>11}  ", (basis, "dim"))
 
 
@@ -173,7 +174,8 @@ def _facts(answer: Answer) -> Iterator[tuple[str, str]]:
     if row.decode_seconds_per_token:
         likely = f"{rate(row.decode_tokens_per_s_low)} to {rate(row.decode_tokens_per_s_high)}"
         step = duration(row.decode_seconds_per_token)
-        yield "Decode alone", f"{rate(row.decode_tokens_per_s)} tokens/s over the batch, likely {likely}"
+        unit = "tokens/s over the batch" if row.batch > 1 else "tokens/s"
+        yield "Decode alone", f"{rate(row.decode_tokens_per_s)} {unit}, likely {likely}"
         yield "", f"{step} a token, {row.decode_cache_share:.0%} of it on the cache; no prefill"
 
 
@@ -190,6 +192,6 @@ def _flags(options: dict[str, Any]) -> str:
 def _change(change: Change, width: int) -> Text:
     row = change.row
     outcome = f"{plural(row.gpus, 'GPU')}, up to batch {row.max_batch:,}"
-    if "ram" in change.options:
-        outcome = f"at {rate(row.decode_tokens_per_s)} tokens/s"
+    if "ram" in change.options or {"weights", "seq"} <= set(change.options):
+        outcome = f"{rate(row.decode_tokens_per_s)} tokens/s"
     return styled(f"  {change.what:22}", (_flags(change.options).ljust(width), "cyan"), f"  {outcome}")

@@ -42,7 +42,8 @@ def _gpu_names() -> Iterable[str]:
 def _weights(asked: Any) -> list[str | int | None]:
     from gqa_calc.planning.weights import parse_weights
 
-    if "auto" in (word for each in listed(asked) for word in words(str(each).lower())):
+    asked = listed(asked)
+    if "auto" in (word for each in asked for word in words(str(each).lower())):
         raise InputError("auto chooses for one load, so it is for fit alone; list the types instead.")
     return parse_weights(asked)
 

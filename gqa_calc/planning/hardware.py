@@ -16,7 +16,7 @@ from gqa_calc.planning import gpu_presets
 from gqa_calc.sources import Source
 from gqa_calc.sources.files import read_yaml, reading
 from gqa_calc.sources.schema import Count, CountOrZero, Document, Size, parsed_by
-from gqa_calc.units import MIB, format_bytes, parse_bandwidth, parse_flops, parse_size
+from gqa_calc.units import GIB, MIB, format_bytes, parse_bandwidth, parse_flops, parse_size
 
 Vendor = Literal["nvidia", "amd", "apple", "intel", "cpu"]
 
@@ -25,7 +25,7 @@ MAX_MACHINE_CHARACTERS = 4096
 METAL_LAYER_LATENCY_US = 185  # fitted to llama.cpp
 # What CUDA keeps where no log tells: 430 to 480 MiB on three GeForce cards, 468 to 768 on five others.
 GEFORCE_RESERVED_MIB, CUDA_RESERVED_MIB = 450, 600
-RAM_SIZES = tuple(f"{size}GiB" for size in (16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048))
+LARGEST_DESKTOP_CARD_BYTES = 32 * GIB
 ASSUMED_RAM_BYTES_PER_S = 51_200_000_000
 ASSUMED_RAM = "51.2 GB/s, as from two channels of DDR4-3200"
 
@@ -98,6 +98,11 @@ class Machine:
         """As --gpu takes it: 2xrtx-3090+rtx-3060-12gb."""
         counts = Counter(gpu.name for gpu in self.gpus)
         return "+".join(f"{count}x{name}" if count > 1 else name for name, count in counts.items())
+
+    @property
+    def is_desktop(self) -> bool:
+        """A CPU, a Mac or the like, or cards of a consumer's size: where llama.cpp is the usual engine."""
+        return all(gpu.shared_memory or gpu.memory_bytes <= LARGEST_DESKTOP_CARD_BYTES for gpu in self.gpus)
 
     @property
     def is_uniform(self) -> bool:

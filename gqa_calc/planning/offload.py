@@ -8,7 +8,7 @@ from gqa_calc.planning.hardware import Hardware
 HOST_EFFICIENCY = 0.72  # share of the RAM's rated bandwidth that a step reaches
 PROBED_SHARE = 0.8  # and that the probe's plain read reaches; assumed
 GPU_SLOWDOWN = 1.55  # of the GPUs' part of a step, which stops and starts around the CPU's
-LOW, HIGH = 0.46, 1.1  # times the estimate: the range of 80% of the measured speeds
+LOW, HIGH = 0.48, 1.1  # times the estimate: the range of 80% of the measured speeds
 
 
 def host_seconds(size: float, parameters: float, batch: int, host: Hardware) -> float:

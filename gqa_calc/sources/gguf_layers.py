@@ -1,13 +1,11 @@
 """What each layer keeps, from a GGUF file's keys and the layout that llama.cpp gives its architecture."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from gqa_calc.layers import Attention, Indexer, Latent, Layer, Recurrent
 from gqa_calc.model import layer_count
 from gqa_calc.sources.config import from_config
-from gqa_calc.sources.config.families import ENTRIES, gguf_architecture
 from gqa_calc.sources.config.family import Gguf
 from gqa_calc.sources.config.layout import looped
 from gqa_calc.sources.config.values import Config, at
@@ -137,12 +135,3 @@ def _state(config: Config, arch: Architecture, heads: int) -> Layer:
             mixer=arch.layout.mixer, inner_dim=inner, state_dim=state, groups=groups, conv_kernel=kernel
         ),
     )
-
-
-ARCHITECTURES = {
-    name: SimpleNamespace(family=found[0], **found[1]._asdict())
-    for entry in ENTRIES
-    if entry.gguf
-    for name in entry.gguf.names.split()
-    if (found := gguf_architecture(name))
-}

@@ -115,5 +115,18 @@ def test_auto_takes_the_best_type_that_fits(model, gpu, engine, weights):
     assert (plan.fits, plan.weights) == (True, weights)
 
 
+def test_a_checkpoint_on_a_desktop_that_was_found_is_planned_for_llama_cpp(desktop, cli):
+    plan = fit("qwen3-8b")
+    assert (plan.engine, plan.weights, plan.seq, plan.fits) == ("llama.cpp", "q8_0", 16384, True)
+    assert cli("fit qwen3-8b --json").json["command"] == plan.command
+    assert fit("qwen3:8b").engine == "ollama"
+    assert fit("qwen3-8b", "h100", weights=iter(["fp8"])).engine is None
+
+
+def test_smaller_weights_with_a_shorter_context_are_offered_before_the_host(cli):
+    *_, both, host = cli("fit llama3.1-70b --gpu 2x3090 --json").json["changes"]
+    assert (both["weights"], both["seq"] < 131072, "ram" in host) == ("Q4_K_M", True, True)
+
+
 def test_auto_is_for_one_load(refusal):
     assert "for fit alone" in refusal("llama3-8b --gpu 4090 --weights auto")

@@ -33,13 +33,16 @@ def parse_engine(text: str) -> EngineName:
 
 
 def _usual_engine(deployment: "Deployment") -> str:
-    """The one that the model's source, or a setting, belongs to."""
+    """The one that the model's source, its weights' type or a setting belongs to."""
     from gqa_calc.sources import ollama, origin
+    from gqa_calc.sources.gguf_types import GGUF_TYPES
 
     if (deployment.model.source or "").startswith(ollama.SCHEME):
         return "ollama"
-    is_local = deployment.ram or deployment.unified
-    return "llama.cpp" if is_local or origin(deployment.model).llama_cpp else "none"
+    if deployment.ram or deployment.unified or origin(deployment.model).llama_cpp:
+        return "llama.cpp"
+    is_split_by_heads = deployment.tp not in (None, 1, "auto") or deployment.dp or deployment.ep
+    return "llama.cpp" if deployment.weights in GGUF_TYPES and not is_split_by_heads else "none"
 
 
 def engine_for(deployment: "Deployment") -> "Engine":

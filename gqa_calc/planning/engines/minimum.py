@@ -6,12 +6,10 @@ from gqa_calc.cache import Footprint
 from gqa_calc.errors import InputError
 from gqa_calc.options import spelled
 from gqa_calc.planning.engines.base import Engine, Remedy
-from gqa_calc.planning.hardware import RAM_SIZES
+from gqa_calc.planning.engines.desktop import desktop_remedies
 from gqa_calc.planning.placement import Layout, Pool, Replica, parts_of, split_layers
 from gqa_calc.planning.record import Fit
 from gqa_calc.units import GIB
-
-_DESKTOP_BYTES = 32 * GIB  # the largest card whose owner is offered llama.cpp
 
 
 class Minimum(Engine):
@@ -37,9 +35,9 @@ class Minimum(Engine):
         return Replica(layout, stages, max_sequences=None, max_seq=self.model.max_seq)
 
     def remedies(self, row: Fit) -> Iterator[Remedy]:
-        if self.gpu.memory_bytes <= _DESKTOP_BYTES and not self.gpu.shared_memory:
-            yield "the host's memory", [{"engine": "llama.cpp", "ram": size} for size in RAM_SIZES]
         yield from super().remedies(row)
+        if self.machine.is_desktop:
+            yield from desktop_remedies(self, row, engine="llama.cpp")
 
     def refuse_setting(self, name: str) -> InputError:
         engine = "llama.cpp" if name in ("ram", "unified") else "vllm"

@@ -14,7 +14,7 @@ from gqa_calc.planning.engines.llama_cpp.replica import Placed, Placer
 from gqa_calc.planning.placement import Layout, Outlook, Replica
 from gqa_calc.sources import origin
 from gqa_calc.units import GIB
-from gqa_calc.weights import Role, Weights
+from gqa_calc.weights import Role, Sizes, Weights
 
 _CONTEXTS = ((47 * GIB, 262_144), (23 * GIB, 32_768), (0, 4096))  # from this much GPU memory in all
 _MICRO_BATCHES = ((32_768, 0.60, 2048), (4096, 0.75, 1024))  # past this context, within this share of memory
@@ -44,7 +44,7 @@ class Ollama(LlamaCpp):
         model, published = super()._loaded(), self._trimmed(self.deployment.model).weights
         if not isinstance(self.deployment.weights, str) or not model.weights or not published:
             return model
-        tower = {role: size for role, size in published.outside.items() if role == Role.TOWER}
+        tower: Sizes = {role: size for role, size in published.outside.items() if role == Role.TOWER}
         return replace(model, weights=replace(model.weights, outside={**model.weights.outside, **tower}))
 
     def converts_to(self, stored: Weights) -> str | None:
@@ -64,12 +64,6 @@ class Ollama(LlamaCpp):
         if len(set(self.type_flags)) > 1:
             raise InputError("Ollama gives K and V one type; set --kv-dtype to f16, q8_0 or q4_0.")
         return _Scheduler(self, layout) if isinstance(replica, Placer) else replica
-
-    def settings(self, replica: Placed) -> str:
-        micro_batch = replica.memory.cache.micro_batch
-        return (
-            f"Ollama with flash attention and micro-batch {micro_batch:,}, leaving 1 GiB free on each device."
-        )
 
     def launcher(self, replica: Replica) -> Launcher:
         assert isinstance(replica, Placed)

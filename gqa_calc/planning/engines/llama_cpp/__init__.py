@@ -9,11 +9,12 @@ from typing import ClassVar
 from gqa_calc.errors import InputError, either
 from gqa_calc.model import Model
 from gqa_calc.planning.engines.base import ASSUMED_VOCAB_SIZE, Engine, Launcher, Remedy
+from gqa_calc.planning.engines.desktop import desktop_remedies
 from gqa_calc.planning.engines.llama_cpp.cache import Cache
 from gqa_calc.planning.engines.llama_cpp.compute_buffer import Graph
 from gqa_calc.planning.engines.llama_cpp.memory import CHECKPOINTS, NO_OFFLOAD, Load, Memory, Offload
 from gqa_calc.planning.engines.llama_cpp.replica import MAX_SLOTS, Placed, Placer, with_given_budget
-from gqa_calc.planning.hardware import RAM_SIZES, Hardware
+from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout, Outlook, Replica, split_layers
 from gqa_calc.planning.record import Fit
 from gqa_calc.sources import Origin, origin
@@ -161,11 +162,10 @@ class LlamaCpp(Engine):
         return machine.gpus
 
     def remedies(self, row: Fit) -> Iterator[Remedy]:
-        if not self.gpu.shared_memory:
-            yield "the host's memory", [{"ram": size} for size in RAM_SIZES]
         if self.model.weights and Role.TOWER in self.model.weights.outside:
             yield "no images", [{"text_only": True}]
         yield from super().remedies(row)
+        yield from desktop_remedies(self, row)
 
     # What the user is told
 
@@ -173,14 +173,10 @@ class LlamaCpp(Engine):
     def type_flags(self) -> list[str]:
         return [self.cache_flags[each.name] for each in self.dtype]
 
-    def settings(self, replica: Placed) -> str:
-        caches = "one cache for all slots" if self.deployment.unified else "per-slot caches"
-        return f"llama.cpp with {caches}, flash attention and micro-batch {self.batched_tokens:,}."
-
     def assumptions(self, replica: Replica) -> list[str]:
-        placed = replica.usual if isinstance(replica, Placer) else replica
-        assert isinstance(placed, Placed)
-        notes, flags, stored = [self.settings(placed)], set(self.type_flags), self.deployment.model.weights
+        notes, flags, stored = [], set(self.type_flags), self.deployment.model.weights
+        if not self.deployment.engine:
+            notes.append(f"No --engine: this is for {self.title}.")
         if stored and not self.deployment.weights and (kind := self.converts_to(stored)):
             notes.append(f"No --weights: {self.model.name} is taken as a {kind.upper()} file.")
         if self.gpu.vendor in ("nvidia", None) and (len(flags) > 1 or not flags <= _CUDA_KERNELS):
@@ -193,12 +189,14 @@ class LlamaCpp(Engine):
         return notes
 
     def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
-        """What each device holds, where there are several."""
+        """Its settings, and what each device holds where the bar does not tell."""
         assert isinstance(replica, Placed)
-        if len(replica.stages) == 1:
-            return []
-        slots, lines = ceil_div(row.batch, row.replicas), []
+        caches = "one cache for all slots" if self.deployment.unified else "a cache for each slot"
+        lines = [("Settings", f"{caches}, flash attention, micro-batch {replica.memory.cache.micro_batch:,}")]
+        slots = ceil_div(row.batch, row.replicas)
         for device, stage in replica.by_device.items():
+            if stage is replica.tightest(row.seq) and device == 0 and row.pp == 1:
+                continue
             used = stage.weights_bytes + stage.overhead_bytes + stage.reserved_bytes
             used += stage.pool.allocated_bytes(row.seq, slots) + stage.pool.buffer_bytes(row.seq, slots)
             held = describe(replica.split.offload) if device is None else plural(len(stage.layers), "layer")

@@ -95,8 +95,8 @@ def _rule(
             return "full", part.row_bytes(dtype)
         case Indexer(ratio=1) if family == _MINIMAX_M3:  # which is given a V that it never uses
             return "full", part.row_bytes(dtype) + dtype.value.head_bytes(model.attention[0].v_dim)
-        case Latent(ratio=1, window=None) if family in _KEEPS_LATENTS:
-            return "full", part.row_bytes(dtype)
+        case Latent(ratio=1, window=None) if family in _KEEPS_LATENTS:  # as wide without RoPE as with it
+            return "full", max(each.row_bytes(dtype) for each in model.parts if isinstance(each, Latent))
         case Indexer(ratio=1) if family in _KEEPS_INDEXERS:
             return "full", part.row_bytes(dtype)
         case Recurrent() if family in _KEEPS_STATES:

@@ -88,7 +88,7 @@ class Placer(Replica):
         self.memory, self.max_sequences = memory, max_sequences
         self._room = lru_cache(maxsize=64)(self._count_room)
         self._placed: dict[object, Placed] = {}
-        self.usual = usual = self._for_load(_USUAL_LOAD)
+        usual = self._for_load(_USUAL_LOAD)
         super().__init__(usual.layout, usual.stages, max_sequences=max_sequences, max_seq=usual.model_max_seq)
 
     def for_load(self, seq: int, batch: int) -> Placed:
