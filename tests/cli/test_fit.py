@@ -34,7 +34,7 @@ def test_each_offered_change_fits(cli):
         (f"{NEW_MODEL} --groups 8 --gpu 4090 --weights 6GiB", "6.00 GiB  as given"),
         ("deepseek-v2-lite --gpu h100 --groups 4", "--groups changes nothing"),
         ("llama3-8b --gpu h100 --engine llama.cpp --kv-dtype q8_0/q4_0", "GGML_CUDA_FA_QUANTS=all"),
-        ("gpt2 --gpu m1-8gb", "from bandwidth alone"),
+        ("gpt2 --gpu m1-8gb --batch 8", "from bandwidth alone"),
     ],
 )
 def test_what_a_plan_rests_on_is_said(line, said, cli):

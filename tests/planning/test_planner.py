@@ -37,7 +37,9 @@ def test_a_smaller_g_buys_users_and_speed():
 
 @pytest.mark.parametrize(("kind", "gib"), [("Q4_K_M", 4.58), ("Q8_0", 7.95), ("Q6_K", 6.14), ("bf16", 14.96)])
 def test_weight_types_against_llama_cpp_s_listed_sizes(kind, gib):
-    assert fit("llama3.1-8b", "h100", weights=kind).weights_bytes / GIB == pytest.approx(gib, abs=0.01)
+    assert fit("llama3.1-8b", "h100", weights=kind, engine="none").weights_bytes / GIB == pytest.approx(
+        gib, abs=0.01
+    )
 
 
 def test_speed_against_published_measurements():

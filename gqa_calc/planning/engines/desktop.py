@@ -1,7 +1,6 @@
 """What to offer the owner of a desktop, whose model is too large for any one change."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from gqa_calc.planning.engines.base import Engine, Remedy
 from gqa_calc.planning.record import Fit
@@ -12,15 +11,15 @@ _LENGTHS = (32_768, 16_384, 8192, 4096)
 _RAM_GIB = (16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048)
 
 
-def desktop_remedies(engine: Engine, row: Fit, /, **more: Any) -> Iterator[Remedy]:
-    """`more` goes with each."""
+def desktop_remedies(engine: Engine, row: Fit) -> Iterator[Remedy]:
+    """Without --engine, a GGUF type or --ram brings llama.cpp with it."""
     if weights := engine.model.weights:
         bits = 8 * weights.stored_bytes / weights.parameters
         smaller = [name for name in _TYPES if GGUF_TYPES[name.lower()].bits < 0.95 * bits]
         shorter = [seq for seq in _LENGTHS if seq < row.seq]
         yield (
             "weights and context",
-            [more | {"weights": name, "seq": seq} for name in smaller for seq in shorter],
+            [{"weights": name, "seq": seq} for name in smaller for seq in shorter],
         )
     if not engine.gpu.shared_memory:
-        yield "the host's memory", [more | {"ram": f"{size}GiB"} for size in _RAM_GIB]
+        yield "the host's memory", [{"ram": f"{size}GiB"} for size in _RAM_GIB]

@@ -37,7 +37,7 @@ class Minimum(Engine):
     def remedies(self, row: Fit) -> Iterator[Remedy]:
         yield from super().remedies(row)
         if self.machine.is_desktop:
-            yield from desktop_remedies(self, row, engine="llama.cpp")
+            yield from desktop_remedies(self, row)
 
     def refuse_setting(self, name: str) -> InputError:
         engine = "llama.cpp" if name in ("ram", "unified") else "vllm"
