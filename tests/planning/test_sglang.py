@@ -90,3 +90,24 @@ def test_before_1_0_the_line_has_that_version_s_flags():
 def test_refusals(model, more, cause):
     with pytest.raises(InputError, match=cause):
         fit(model, **{"gpu": "h100", "engine": "sglang"} | more)
+
+
+@pytest.mark.parametrize(
+    ("model", "gpu", "tp", "factor"),
+    [
+        ("llama3.1-70b", "mi300x", 2, 0.85),
+        ("deepseek-v3", "mi300x", 8, 0.85),  # 16 heads on each GPU
+        ("deepseek-v3", "mi355x", 4, 1),
+        ("deepseek-v3.2", "mi300x", 8, 1),
+        ("olmo3-7b", "mi300x", 1, 1),
+        ("qwen3-8b", "r9700", 1, 1),
+        ("llama3.1-70b", "h200", 2, 1),
+    ],
+)
+def test_aiter_cuts_the_stated_fraction_past_8192_tokens(model, gpu, tp, factor):
+    """As `handle_mem_fraction_static` and `get_default_attn_backend` have it."""
+    short, long = (fit(model, gpu, engine="sglang", tp=tp, seq=seq, utilization=0.9) for seq in (8192, 8193))
+    static = [plan.weights_bytes + plan.kv_budget_bytes for plan in (short, long)]
+    assert static[1] == pytest.approx(factor * static[0])
+    assert long.max_batch <= long.concurrency
+    assert "--mem-fraction-static 0.9" in long.command

@@ -10,7 +10,7 @@ from gqa_calc.layers import Attention, Indexer, Latent, Part, Recurrent
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines.base import Launcher
 from gqa_calc.planning.engines.server import HEAD_ADDRESS, SHARED_UTILIZATION, Flags, Server, spell
-from gqa_calc.planning.engines.sglang import memory
+from gqa_calc.planning.engines.sglang import aiter, memory
 from gqa_calc.planning.engines.sglang.pools import Pools, Sizes
 from gqa_calc.planning.placement import Layout, Replica, parts_of, split_layers
 from gqa_calc.planning.record import Fit
@@ -23,6 +23,7 @@ _HEAD_PORT = 20_000
 # Families whose sliding layers have a pool of their own. From 1.0 that is all but a few.
 _WINDOW_POOLS = ("gemma4_text", "gemma4_unified_text", "gpt_oss", "llama4_text", "mimo_v2_flash")
 _NO_WINDOW_POOLS = ("gemma3_text", "gemma3n_text", "step3p5")
+_UNKNOWN_MIXERS = ("mamba", "linear_attention")
 _SKIPS_ITS_TOWER = ("gemma4_text", "kimi_linear", "minimax_m3_vl_text", "muse_glimmer_text")
 
 
@@ -74,11 +75,18 @@ class Sglang(Server):
         self.check_slices(layout, of_experts=True)
         if self.deployment.mtp and layout.pp > 1:
             raise InputError("SGLang does not draft over pipeline stages; leave out --mtp or --pp.")
+        fraction = self.fraction(layout)
+        replica = self._replica(layout, fraction)
+        if aiter.is_used(self.model, self.gpu, layout):
+            return aiter.ByLength(replica, self._replica(layout, aiter.FACTOR * fraction))
+        return replica
+
+    def _replica(self, layout: Layout, fraction: float) -> Replica:
         start_up = GIB * memory.START_UP_GIB[memory.machine_kind(self.gpu, layout.gpus)]
-        reserved = (self.gpu.memory_bytes - start_up) * (1 - self.fraction(layout))
+        reserved = (self.gpu.memory_bytes - start_up) * (1 - fraction)
         if reserved < GIB:
             raise InputError(
-                f"--utilization {self.fraction(layout):g} leaves SGLang under 1 GiB for its activations and"
+                f"--utilization {fraction:g} leaves SGLang under 1 GiB for its activations and"
                 " graphs, which are outside the static fraction; lower it."
             )
         overhead = start_up + (memory.IMAGE_CACHE_BYTES if self.has_tower else 0)
@@ -147,16 +155,11 @@ class Sglang(Server):
                 scaled = part.latent_dim + 4 * ceil_div(part.latent_dim, 128) + 2 * part.rope_dim
                 return "full", scaled if is_scaled else part.row_bytes(self.dtype)
             case Indexer(ratio=1):
-                return "full", 2 * part.head_dim if is_minimax else part.head_dim + 4 * ceil_div(
-                    part.head_dim, 128
-                )
-            case Recurrent() if part.mixer not in (
-                "mamba",
-                "linear_attention",
-            ) and self.model.parts.keys() - {part}:
-                return "state", 2 * part.conv_channels(tp) * (part.conv_kernel - 1) + 4 * part.state_values(
-                    tp
-                )
+                scaled = part.head_dim + 4 * ceil_div(part.head_dim, 128)
+                return "full", 2 * part.head_dim if is_minimax else scaled
+            case Recurrent() if part.mixer not in _UNKNOWN_MIXERS and len(self.model.parts) > 1:
+                inputs = part.conv_channels(tp) * (part.conv_kernel - 1)
+                return "state", 2 * inputs + 4 * part.state_values(tp)
         raise self.refuse(f"the {part.kind.replace('_', '-')} layers")
 
     @cached_property
@@ -173,9 +176,10 @@ class Sglang(Server):
         return 'pass the sum of the sizes in its "Cache is allocated" log lines as --kv-budget'
 
     def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
-        facts = [
-            ("SGLang's limit", f"{self.fraction(replica.layout):.1%} of the memory for weights and cache")
-        ]
+        fraction, cause = self.fraction(replica.layout), ""
+        if row.seq > aiter.SHORT_TOKENS and aiter.is_used(self.model, self.gpu, replica.layout):
+            fraction, cause = aiter.FACTOR * fraction, ", as cut for AITER"
+        facts = [("SGLang's limit", f"{fraction:.1%} of the memory for weights and cache{cause}")]
         if row.kv_tokens and row.max_batch_limit != "model":
             facts.append(("SGLang will log", f"max_total_num_tokens of about {row.kv_tokens:,}"))
         return facts
