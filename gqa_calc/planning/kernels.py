@@ -33,23 +33,23 @@ class Kernels(NamedTuple):
 # vLLM and SGLang
 SERVER = Kernels(
     bandwidth=0.899,  # fitted to llama.cpp, whose single streams show it most plainly
-    arithmetic=0.719,
-    expert_arithmetic=0.256,
-    link=0.531,
-    layer_us=43.1,
-    expert_layer_us=44.4,
-    mixer_layer_us=12.0,
-    amd_mixer_layer_us=266,
-    all_reduce_us=8.13,
-    sequence_us=13.5,
-    unpack_ps=0.0474,
-    dispatch_copies=10.8,
-    routing_skew=0.915,
+    arithmetic=0.716,
+    expert_arithmetic=0.298,
+    link=0.538,
+    layer_us=41.9,
+    expert_layer_us=46.6,
+    mixer_layer_us=13.8,
+    amd_mixer_layer_us=279,
+    all_reduce_us=8.14,
+    sequence_us=14.5,
+    unpack_ps=0.0281,
+    dispatch_copies=12.1,
+    routing_skew=0.917,
     batch_slowdown=0,
     attention=AttentionKernel(bandwidth=0.858, arithmetic=0.229, value_flops=83.0),
 )
 # With no engine named: gpt-fast, which compiles a whole step
-COMPILED = SERVER._replace(bandwidth=0.764, expert_layer_us=0, unpack_ps=0.0827)
+COMPILED = SERVER._replace(bandwidth=0.758, expert_layer_us=0, unpack_ps=0.0817)
 LLAMA_CPP = SERVER._replace(
     layer_us=66.9,
     expert_layer_us=0,

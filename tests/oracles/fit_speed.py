@@ -35,7 +35,7 @@ _NOT_FROM_SERVERS = ("bandwidth", "batch_slowdown", "attention", "pipelines")
 SERVER_FIELDS = [name for name in SERVER._fields if name not in _NOT_FROM_SERVERS]
 COMPILED_FIELDS = ["bandwidth", "unpack_ps"]
 LLAMA_CPP_FIELDS = ["bandwidth", "layer_us", "unpack_ps", "routing_skew", "batch_slowdown"]
-SHAPE_WEIGHT, TTFT_WEIGHT = 2, 0.35  # in the fit to servers, against 1 for TPOT
+SHAPE_WEIGHT, TTFT_WEIGHT = 2.5, 0.35  # in the fit to servers, against 1 for TPOT and throughput
 _DEPLOYMENT = ("source", "model", "weights", "kv_dtype", "gpu", "engine", "version", "tp", "pp", "dp", "ep")
 _OPTIONS = (*_DEPLOYMENT[2:6], "tp", "pp", "dp", "input", "output", "spread", "users")
 
@@ -195,11 +195,16 @@ def fit_servers(table, start):
         return kernels, SCHEDULING._make(values[len(SERVER_FIELDS) :])
 
     def residuals(values):
-        """TPOT; its shape within each deployment, which is what a calibration leaves; and less so TTFT."""
-        tpot, ttft, _ = run_errors(table, constants(values))
+        """TPOT's shape within each deployment counts apart, since it is what a calibration leaves."""
+        tpot, ttft, throughput = run_errors(table, constants(values))
         within = tpot - (np.bincount(group, tpot) / np.bincount(group))[group]
         return np.concatenate(
-            [robust(tpot, 0.08), SHAPE_WEIGHT * robust(within, 0.05), TTFT_WEIGHT * robust(ttft, 0.15)]
+            [
+                robust(tpot, 0.08),
+                robust(np.nan_to_num(throughput), 0.08),
+                SHAPE_WEIGHT * robust(within, 0.05),
+                TTFT_WEIGHT * robust(ttft, 0.15),
+            ]
         )
 
     return constants(
