@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: demo test test-lowest gpu-check benchmark race accuracy differential quality fit-overhead fit-speed \
-	defaults oracle-vllm oracle-llama-cpp oracle-quantize
+	defaults oracle-vllm oracle-sglang oracle-llama-cpp oracle-quantize
 
 demo: .venv/base
 	$(BIN)/gqa-calc llama2-70b --seq 4096
@@ -56,8 +56,9 @@ fit-speed: .venv/dev
 defaults: .venv/dev
 	$(BIN)/python -m tests.oracles.record_defaults
 
-oracle-vllm: .venv-vllm/ready
-	.venv-vllm/bin/python -m tests.oracles.record_vllm
+# CONFIGS=FOLDER takes each preset's config.json from FOLDER/PRESET/, in place of the hub.
+oracle-vllm oracle-sglang: oracle-%: .venv-servers/ready
+	.venv-servers/bin/python -m tests.oracles.record_servers $*
 
 # Needs a build of llama.cpp with the RPC backend on PATH.
 oracle-llama-cpp: .venv/dev
@@ -82,10 +83,13 @@ oracle-quantize: .venv/dev
 		$$(grep -E '^(plot|probe|torch) =' pyproject.toml | grep -oE '[a-z_]+>=[0-9.]+' | sed 's/>=/==/')
 	touch $@
 
-# Only what vLLM's planner imports, so that it runs without a GPU.
-.venv-vllm/ready:
-	$(PYTHON) -m venv .venv-vllm
-	.venv-vllm/bin/pip install --quiet --editable . torch==2.13.0 transformers==5.27.1 aiohttp blake3 cachetools \
-		cbor2 cloudpickle msgspec pillow prometheus_client psutil py-cpuinfo pybase64 pyzmq requests uvloop
-	.venv-vllm/bin/pip install --quiet --no-deps vllm==0.36.0 "llguidance<1.8" xgrammar==0.2.9 apache-tvm-ffi==0.1.11
+# Only what the engines' start-up code imports, so that it runs without a GPU.
+.venv-servers/ready:
+	$(PYTHON) -m venv .venv-servers
+	.venv-servers/bin/pip install --quiet --editable . torch==2.13.0 transformers==5.27.1 aiohttp anthropic blake3 \
+		cachetools cbor2 cloudpickle einops "fastapi<0.137" ijson jsonschema lark==1.2.2 loguru meteorjson \
+		mistral_common msgspec nvidia-ml-py openai orjson oss-harmony partial-json-parser pillow \
+		prometheus_client protobuf psutil py-cpuinfo pybase64 python-json-logger python-multipart pyzmq \
+		requests sentencepiece setproctitle tiktoken triton uvicorn uvloop watchfiles
+	.venv-servers/bin/pip install --quiet --no-deps vllm==0.36.0 sglang==1.0.1 compressed-tensors==0.20.1
 	touch $@

@@ -85,8 +85,8 @@ def run(args: list[str]) -> int:
     """Run a command line. The status is 0 when done, 1 when the answer is no, and 2 for bad input."""
     command = _command_name(args)
     try:
-        completing = "_GQA_CALC_COMPLETE" in os.environ
-        status = build_app(args)(args or ["--help"] * (not completing), "gqa-calc", standalone_mode=False)
+        asks_nothing = not args and "_GQA_CALC_COMPLETE" not in os.environ
+        status = build_app(args)(["--help"] if asks_nothing else args, "gqa-calc", standalone_mode=False)
         sys.stdout.flush()
         return int(status or 0)
     except InputError as error:

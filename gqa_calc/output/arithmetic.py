@@ -34,7 +34,7 @@ def arithmetic(model: Model, dtype: CacheType, seq: int, batch: int) -> list[str
         sizes[line] += Footprint({part: count * batch}, dtype).total_bytes(seq)
     lines = []
     for (noun, factors), count in counts.items():
-        product = _product([plural(count, noun), factors, f"{batch:,}" * (batch > 1)])
+        product = _product([plural(count, noun), factors, f"{batch:,}" if batch > 1 else ""])
         held = f"{product} = {format_bytes(sizes[noun, factors])}"
         lines.append(held if factors else f"{plural(count, noun)}: they read an earlier layer's cache")
     if uncached := model.layers.count(()):
@@ -74,7 +74,9 @@ def _describe(part: Part, dtype: CacheType, seq: int) -> tuple[str, str]:
         *shape, size = _shape(part, dtype, "head")
         return f"{span} layer", _product([*shape, rows, size])
     if isinstance(part, Latent):
-        noun = "compressed stream" if part.ratio > 1 else "sliding " * bool(part.window) + "latent layer"
+        noun = "sliding latent layer" if part.window else "latent layer"
+        if part.ratio > 1:
+            noun = "compressed stream"
         dims = f"({part.latent_dim} + {part.rope_dim})" if part.rope_dim else f"{part.latent_dim}"
     else:
         assert isinstance(part, Indexer)

@@ -51,8 +51,9 @@ def _cell(value: str | int | None) -> str:
 
 def groups_column(rows: Sequence[Any]) -> Column[Any]:
     """g, with a mark at the published model's own where there are others."""
-    width, marks = max(len(number(row.groups)) for row in rows), not all(row.native for row in rows)
-    return Column("g", lambda row: (" ▸ " if row.native else "   ") * marks + number(row.groups).rjust(width))
+    width = max(len(number(row.groups)) for row in rows)
+    marks = {True: ""} if all(row.native for row in rows) else {True: " ▸ ", False: "   "}
+    return Column("g", lambda row: marks[row.native] + number(row.groups).rjust(width))
 
 
 def published(rows: Sequence[Any]) -> Callable[[Any], bool]:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any, TextIO
 
-from gqa_calc.output.files import replacing as replacing
-
 _CHUNK_ROWS = 2000
 
 

@@ -54,12 +54,14 @@ def plot_sweep(rows: Sequence[Any], path: Path, *, auto: bool) -> None:
 def _labels(rows: Sequence[Any], across: str | None, *, auto: bool) -> Iterator[Label]:
     """What may tell one line or bar from another."""
     planned, regrouped = "fits" in rows[0]._fields, not all(row.native for row in rows)
+
+    def groups(row: Any) -> str:
+        if not row.groups:
+            return str(row.kind)
+        return f"g = {row.groups} (published)" if row.native and regrouped else f"g = {row.groups}"
+
     yield lambda row: row.model
-    yield (
-        lambda row: (
-            f"g = {row.groups}{' (published)' * (row.native and regrouped)}" if row.groups else row.kind
-        )
-    )
+    yield groups
     yield lambda row: f"{row.kv_dtype} cache"
     if across != "batch":
         yield lambda row: f"batch {row.batch:,}"
@@ -106,8 +108,8 @@ def _budgets(axes: Axes, plans: Sequence[Any]) -> None:
         if plan.kv_budget_bytes and (plan.native or key not in budgets):
             budgets[key] = plan.kv_budget_bytes
     shown = [0, *(place for place in range(1, 5) if len({key[place] for key in budgets}) > 1)]
-    for index, (key, budget) in enumerate(budgets.items()):
-        label = printable(f"{', '.join(key[place] for place in shown)} budget: {format_bytes(budget)}")
+    for index, (words, budget) in enumerate(budgets.items()):
+        label = printable(f"{', '.join(words[place] for place in shown)} budget: {format_bytes(budget)}")
         axes.axhline(budget, gid=label, color="0.2", linewidth=1.2, linestyle=(0, (8 / (1 + index), 2)))
 
 

@@ -50,11 +50,11 @@ def _columns(rows: Sequence[Any], heads: set[int], *, is_new: bool) -> Iterator[
         yield field_column("heads/group", "groups", lambda g: number(g and max(heads) // g), spare=6)
     if not planned:
         yield field_column("per token", "bytes_per_token", format_bytes, spare=4)
-    yield field_column("KV cache", "kv_bytes", format_bytes, spare=5 * has_more)
+    yield field_column("KV cache", "kv_bytes", format_bytes, spare=5 if has_more else 0)
     if has_more:
         yield field_column("in all", "total_bytes", format_bytes)
     if any(row.tp > 1 for row in rows):
-        yield field_column("per GPU", "bytes_per_gpu", format_bytes, spare=4 * planned)
+        yield field_column("per GPU", "bytes_per_gpu", format_bytes, spare=4 if planned else 0)
     if planned:
         yield from _PLAN_COLUMNS
         return
@@ -76,7 +76,7 @@ def _answer(row: CacheSize) -> Text:
         facts.append(f"{format_ratio(row.reduction)} less than MHA")
     return styled(
         (total or "KV cache 0 B", "bold green"),
-        f" at g = {row.groups}" * (not row.native),
+        "" if row.native else f" at g = {row.groups}",
         f": {', '.join(facts)}",
     )
 

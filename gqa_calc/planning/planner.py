@@ -153,7 +153,7 @@ class _Sheet:
         length = ceil_div(self._seq, share) if self._shares_cells else self._seq
         if (placed, length) not in self._steps:
             decode = self._planner.decode(placed)
-            self._steps[placed, length] = decode and _Step(decode.at(length), *decode.likely)
+            self._steps[placed, length] = _Step(decode.at(length), *decode.likely) if decode else None
         return self._steps[placed, length]
 
     def _speed(self, placed: Replica, batch: int, share: int) -> Speed:
