@@ -51,7 +51,7 @@ def edited(model: Model, original: Model, keys: Mapping[str, Any], shown: Mappin
     if weights.layers != original.weights.layers or weights.outside != original.weights.outside:
         weights = replace(weights, estimated=True)
     count = f"{weights.parameters / 1e9:,.2f}B parameters"
-    note = f"{model.name} has been edited since it was shown, and is taken for a new model of {count}."
+    note = f"The file has been edited since it was shown, and is taken for a new model of {count}."
     return replace(model, weights=weights, notes=(note,))
 
 

@@ -78,7 +78,9 @@ def _looping(key: str) -> Callable[[Config, Family], list[Layer]]:
 def _loop_coder(config: Config, family: Family) -> list[Layer]:
     """A later pass reads the first one's cache, and keeps a short window of its own."""
     first, size = standard(config, family), config.count("loop_window_size")
-    later = [(replace(parts.attention(config), shared=True), parts.attention(config, size))] * len(first)
+    later: list[Layer] = [
+        (replace(parts.attention(config), shared=True), parts.attention(config, size))
+    ] * len(first)
     return first + looped(later, config.count("loop_num") - 1) if config.count("loop_num") > 1 else first
 
 
