@@ -34,6 +34,8 @@ def plot_plans(found: Sequence[Candidate], path: Path) -> None:
             {tuple(label(each.row) for label in varying): each for each in starting[::-1]}.values()
         )
         starting.sort(key=lambda each: (-(each.row.groups or 0), each.row.kv_dtype))
+    if len({each.row.engine for each in found}) > 1:
+        varying.append(lambda row: row.engine)
     drawn = starting[:MAX_CURVES]
     if best not in drawn:
         drawn[-1] = best
@@ -44,7 +46,8 @@ def plot_plans(found: Sequence[Candidate], path: Path) -> None:
     def draw(axes: Axes) -> None:
         for each in drawn:
             row, points = each.row, list(each.sizing.curve())
-            label = ", ".join([*(label(row) for label in varying), f"{row.gpu} {short_layout(row)}"])
+            layout = short_layout(row._replace(replicas=1))
+            label = ", ".join([*(label(row) for label in varying), f"{row.gpu} {layout}"])
             in_time = [point for point in points if point.ttft <= each.sizing.targets.ttft] or points
             axes.plot(
                 [1 / service.tpot for service in in_time],

@@ -47,19 +47,22 @@ def show_plans(found: Sequence[Candidate]) -> None:
     if best.sizing.starts:
         show("", _figures(best), "", *(f"{label:10}{text}" for label, text in _facts(best)))
     rows = [each.row for each in found]
+    compares_engines = len({each.engine for each in rows}) > 1
+    labels = [_GPU, _ENGINE] if compares_engines else [_GPU]
     rivals = [each for each in rows if each is not row and _variant(each) == _variant(row)]
     if rivals:
         more = f", of {len(rivals):,} (--csv has all)" if len(rivals) > MAX_RUNNERS_UP else ""
-        show("", f"Runners-up{more}:", *tables([_GPU], _rival_columns(row), _runners_up(rivals)))
+        show("", f"Runners-up{more}:", *tables(labels, _rival_columns(row), _runners_up(rivals)))
     variants = {_variant(each): each for each in reversed(rows)}
     if len(variants) > 1:
         ordered = sorted(variants.values(), key=lambda each: (-(each.groups or 0), each.kv_dtype))
         show("", "The best for each cache and weights:")
-        show(*tables([_GPU], _variant_columns(ordered), ordered, lambda each: each is row))
+        show(*tables(labels, _variant_columns(ordered), ordered, lambda each: each is row))
     if row.command and row.verdict == "fits":
         show_launch(row.command, row.replicas, best.sizing.engine.launch_notes(best.sizing.replica, row.seq))
     if row.benchmark_command and row.verdict == "fits" and not row.calibrated:
-        show("", f"Check one replica, then plan with {_fixed_options(row)} --calibrate {RESULT_FILE}:")
+        fixed = _fixed_options(row) + (f" --engine {row.engine}" if compares_engines else "")
+        show("", f"Check one replica, then plan with {fixed} --calibrate {RESULT_FILE}:")
         show(styled((row.benchmark_command, "cyan")), wrap=False)
 
 
@@ -76,7 +79,9 @@ def _variant(row: Plan) -> tuple[int | None, str, str | None]:
 
 def _verdict(best: Candidate, found: Sequence[Candidate]) -> Text:
     row = best.row
-    fleet = f"{row.gpus:,} × {row.gpu}" + (f", as {layout_words(row)}" if row.gpus > 1 else "")
+    fleet = f"{row.gpus:,} × {row.gpu} under {row.engine}"
+    if row.gpus > 1:
+        fleet += f", as {layout_words(row)}"
     if len({_variant(each.row) for each in found}) > 1 or not row.native:
         weights = f"{row.weights} weights and " if row.weights else ""
         fleet += f", with {weights}a cache in {row.kv_dtype}" + (
@@ -181,8 +186,8 @@ def _facts(best: Candidate) -> Iterator[tuple[str, str]]:
 
 
 def _runners_up(rivals: list[Plan]) -> list[Plan]:
-    """Each GPU's best, and then the next best."""
-    firsts = list({row.gpu: row for row in reversed(rivals)}.values())
+    """The best of each GPU and engine, and then the next best."""
+    firsts = list({(row.gpu, row.engine): row for row in reversed(rivals)}.values())
     others = [row for row in rivals if row not in firsts][: max(MAX_RUNNERS_UP - len(firsts), 0)]
     return [row for row in rivals if row in firsts or row in others]
 
@@ -192,6 +197,7 @@ def _outcome(row: Plan) -> str:
 
 
 _GPU: Column[Plan] = Column("GPU", lambda row: row.gpu, left=True)
+_ENGINE: Column[Plan] = Column("engine", lambda row: row.engine, left=True)
 _FLEET: list[Column[Plan]] = [
     Column("GPUs", lambda row: f"{row.gpus:,}"),
     Column("layout", short_layout, left=True),
@@ -237,6 +243,8 @@ def assumptions(found: Sequence[Candidate]) -> list[str]:
     engine, traffic = sizing.engine, sizing.traffic
     notes = [f"{row.model}: {text}" for text in engine.deployment.model.notes]
     notes += [*traffic.notes, *engine.machine.notes, *engine.assumptions(sizing.replica)]
+    limits = f"{engine.batched_tokens:,} tokens a step and {sizing.replica.max_sequences:,} sequences"
+    notes.append(f"{engine.title} runs up to {limits}, with a cache in {row.kv_dtype}.")
     if row.rate:
         notes.append("Requests arrive at random, and replicas share them evenly.")
     notes.append(

@@ -3,7 +3,7 @@
 `fit` and `plan` both rest on this. docs/speed.md gives the method, and its measured errors.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import log2
 
 from gqa_calc.dtypes import DTYPES, CacheType
@@ -56,7 +56,7 @@ class _StageTimes:
         model, weights = engine.model, engine.model.weights
         assert weights
         self._gpu, self._parts, self._layout, self._kernels = stage.device, stage.parts, layout, kernels
-        self._dtype, self._weights = engine.dtype, weights
+        self._weights = weights
         self._layers = len(stage.layers)
         self._expert_layers = sum(Role.EXPERTS in weights.layers[index] for index in stage.layers)
 
@@ -86,6 +86,13 @@ class _StageTimes:
             experts,
             active_share,
         )
+        self._rows = [
+            (part, count * attention_seconds(part, engine.dtype, layout.tp, stage.device, kernels))
+            for part, count in stage.parts.items()
+            if isinstance(part, Rows)
+        ]
+        states = sum(count * part.state_bytes(layout.tp) for part, count in stage.parts.items())
+        self._states = 2 * states / (stage.device.bytes_per_s * kernels.attention.bandwidth)  # read, written
         self.is_host = stage.device.vendor == "cpu"
 
     def step_seconds(self, tokens: float, touched: float) -> float:
@@ -148,16 +155,12 @@ class _StageTimes:
         dispatch = kernels.dispatch_copies * active * vector / gpu.bytes_per_s
         return all_reduces + self._expert_layers * (between_ranks + dispatch)
 
-    def attending(self, lengths: Iterable[tuple[float, int]]) -> float:
+    def attending(self, lengths: Sequence[tuple[float, int]]) -> float:
         """One sequence's cache in a decode step, as the mean over (share, length) pairs."""
-        gpu, tp, seconds = self._gpu, self._layout.tp, 0.0
-        for part, count in self._parts.items():
-            if isinstance(part, Rows):
-                rows = sum(share * _rows_read(part, length) for share, length in lengths)
-                seconds += count * rows * attention_seconds(part, self._dtype, tp, gpu, self._kernels)
-            else:  # a state is read and written
-                rate = gpu.bytes_per_s * self._kernels.attention.bandwidth
-                seconds += count * 2 * part.state_bytes(tp) / rate
+        seconds = self._states
+        for part, row_seconds in self._rows:
+            for share, length in lengths:
+                seconds += share * _rows_read(part, length) * row_seconds
         return seconds
 
     def attending_prompt(self, context: float) -> float:

@@ -62,6 +62,7 @@ def search(model: Model, typed: Typed) -> list[Candidate]:
     found = []
     for engine, replicas in placed:
         price = prices.get(engine.gpu.name)
+        replicas = [each.for_load(traffic.seq, 1) for each in replicas]
         starting = [each for each in replicas if each.room(traffic.seq, Outlook.HOPEFUL)]
         found += [Sizing(engine, each, traffic, targets, price, run) for each in starting or replicas[-1:]]
     return sorted((Candidate(record_of(each), each) for each in found), key=_rank)
@@ -86,11 +87,12 @@ def _rank(candidate: Candidate) -> tuple[float, ...]:
 
 def _check(cases: list[Deployment], workload: Workload) -> None:
     first = cases[0]
-    if first.engine and first.engine.name not in MIXES_PREFILL:
-        raise InputError(
-            f"plan knows how {either(MIXES_PREFILL)} behave under load; for {first.engine.name}, use"
-            " `gqa-calc fit` with --batch."
-        )
+    for case in cases:
+        if case.engine and case.engine.name not in MIXES_PREFILL:
+            raise InputError(
+                f"plan takes --engine {either(MIXES_PREFILL)}; for {case.engine.name}, use `gqa-calc fit`"
+                " with --batch."
+            )
     if len(cases) > MAX_DEPLOYMENTS:
         raise InputError(
             f"That is {len(cases):,} deployments, and plan takes {MAX_DEPLOYMENTS:,}; shorten a list."
@@ -99,7 +101,7 @@ def _check(cases: list[Deployment], workload: Workload) -> None:
     if workload.calibrate and not is_one_layout:
         raise InputError(
             "--calibrate corrects the deployment that was measured; give its --tp, and one value each for"
-            " --gpu, --weights, --kv-dtype and --groups."
+            " --gpu, --engine, --weights, --kv-dtype and --groups."
         )
     if first.kv_budget is not None and not is_one_layout:
         raise InputError(

@@ -143,11 +143,18 @@ def test_the_screen(cli):
     assert "No --spread" in err
 
 
+def test_engines_are_compared(cli):
+    out = cli(LINE, "--gpu h200 --tpot 50ms --engine vllm,sglang").out
+    runners_up = out.partition("Runners-up")[2].partition("Start")[0]
+    assert all(name in runners_up for name in ("vllm@", "sglang@"))
+    assert "--engine" in out
+
+
 def test_nothing_meets_the_targets(cli):
     status, out, _ = cli(LINE, "--gpu h100,b200 --tpot 3ms")
     assert status == 1
     assert "Nothing meets the targets. Closest is" in out
-    assert "× b200, as" in out.splitlines()[2]
+    assert "× b200 under vllm" in out.splitlines()[2]
     status, out, _ = cli(LINE, "--gpu 4090 --tp 1")
     assert (status, "vllm serve" in out, "memory" in out) == (1, False, True)
 
@@ -163,7 +170,7 @@ def test_the_plot_marks_the_target_and_the_choice(cli, tmp_path):
     assert cli(LINE, "--gpu h200 --tpot 50ms --price 3 --plot plan.svg").status == 0
     drawn = (tmp_path / "plan.svg").read_text(encoding="utf-8")
     assert all(
-        text in drawn for text in ("TPOT target, 50 ms", "the choice", "× tp2", "cost for a million")
+        text in drawn for text in ("TPOT target, 50 ms", "the choice", "h200 tp2", "cost for a million")
     )
 
 
@@ -181,7 +188,7 @@ def test_the_plot_marks_the_target_and_the_choice(cli, tmp_path):
         ("--gpu h100 --price 2,5", "decimal point"),
         ("--gpu h100,h200 --price h100=2", "h200 has no price"),
         ("--gpu h100 --price h100=2,h100-sxm=3", "two prices"),
-        ("--gpu h100 --engine llama.cpp", "gqa-calc fit"),
+        ("--gpu h100 --engine vllm,llama.cpp", "gqa-calc fit"),
         ("--gpu h100 --trace none.csv", "leave out --input"),
         ("--gpu h100 --tp 3", "does not divide"),
     ],
