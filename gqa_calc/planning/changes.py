@@ -45,30 +45,62 @@ def at_another_pp(answer: Answer) -> Answer | None:
     return None if best is answer else on_fewest_gpus(best)
 
 
-def _remedies(answer: Answer) -> Iterator[Remedy]:
+def _other_layouts(answer: Answer) -> Remedy:
     row = answer.row
-    if row.max_batch_limit == "engine":
-        yield "a higher cap", [{"max_sequences": ceil_div(row.batch, row.replicas * row.dp)}]
-    if row.min_gpus:
-        wanted = _fewest_options(row)
-        differing = {name: value for name, value in wanted.items() if value != getattr(row, name)}
-        if answer.engine.deployment.tp == "auto":
-            differing["tp"] = wanted["tp"]
-        yield "more GPUs" if row.min_gpus > row.gpus else "another layout", [differing]
-    else:
-        yield "more GPUs", [{"tp": "auto", "pp": pp} for pp in (2, 4, 8, 16)]
-    yield from answer.engine.remedies(row)
-    if row.max_seq:
+    if not row.min_gpus:
+        return "more GPUs", [{"tp": "auto", "pp": pp} for pp in (2, 4, 8, 16)]
+    wanted = _fewest_options(row)
+    differing = {name: value for name, value in wanted.items() if value != getattr(row, name)}
+    if answer.engine.deployment.tp == "auto":
+        differing["tp"] = wanted["tp"]
+    return "more GPUs" if row.min_gpus > row.gpus else "another layout", [differing]
+
+
+def _smaller_loads(row: Fit, least_seq: int) -> Iterator[Remedy]:
+    """A context under `least_seq` is of use only to someone who asked for little more."""
+    if row.max_seq and row.max_seq >= min(least_seq, row.seq // 4):
         yield "a shorter context", [{"seq": row.max_seq}]
     if row.max_batch:
         yield "a smaller batch", [{"batch": row.max_batch}]
 
 
-def changes(answer: Answer) -> Iterator[Change]:
+def _remedies(answer: Answer) -> Iterator[Remedy]:
+    row = answer.row
+    if row.max_batch_limit == "engine":
+        yield "a higher cap", [{"max_sequences": ceil_div(row.batch, row.replicas * row.dp)}]
+    yield _other_layouts(answer)
+    yield from answer.engine.remedies(row)
+    yield from _smaller_loads(row, least_seq=1024)
+
+
+def _first_that_fits(answer: Answer, remedy: Remedy) -> Change | None:
+    what, candidates = remedy
+    for options in candidates:
+        with suppress(InputError):
+            if changed := answer.replan_if_fits(**options):
+                return Change(what, options, changed.row)
+    return None
+
+
+def _with_smaller_weights(answer: Answer) -> Change | None:
+    """The mildest type of weights that leaves room for a smaller load."""
+    for weights in answer.engine.weight_types:
+        with suppress(InputError):
+            if not answer.replan_if_fits(weights=weights, seq=1, batch=1):
+                continue
+            lighter = answer.replan(weights=weights)
+            for _, (load,) in _smaller_loads(lighter.row, least_seq=4096):
+                what = "weights and context" if "seq" in load else "weights and batch"
+                return Change(what, {"weights": weights, **load}, lighter.replan(**load).row)
+    return None
+
+
+def changes(answer: Answer) -> list[Change]:
     """For a load that does not fit, the first change of each kind that would."""
-    for what, candidates in _remedies(answer):
-        for options in candidates:
-            with suppress(InputError):
-                if (changed := answer.replan(**options).row).fits:
-                    yield Change(what, options, changed)
-                    break
+    found = [change for remedy in _remedies(answer) if (change := _first_that_fits(answer, remedy))]
+    if any(set(each.options) == {"weights"} for each in found):  # so the context need not be cut as well
+        return [each for each in found if set(each.options) != {"weights", "seq"}]
+    needs_more_gpus = all(each.row.gpus > answer.row.gpus for each in found)
+    if needs_more_gpus and (change := _with_smaller_weights(answer)):
+        found.append(change)
+    return found

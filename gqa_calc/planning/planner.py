@@ -29,10 +29,22 @@ class Answer(NamedTuple):
 
     def replan(self, **typed: Any) -> "Answer":
         """The answer with some options changed."""
+        planner, seq, batch = self._changed(typed)
+        return planner.answer(seq, batch)
+
+    def replan_if_fits(self, **typed: Any) -> "Answer | None":
+        """A load that does not fit is spared the search for the fewest GPUs."""
+        planner, seq, batch = self._changed(typed)
+        if planner.search.rules_out(seq, batch):
+            return None
+        answer = planner.answer(seq, batch)
+        return answer if answer.row.fits else None
+
+    def _changed(self, typed: Typed) -> "tuple[Planner, int, int]":
         (changed,) = combinations(Deployment, typed)
         changed |= {name: values[0] for name, values in parse(Axes, typed).items()}
         seq, batch = changed.pop("seq", self.row.seq), changed.pop("batch", self.row.batch)
-        return Planner(replace(self.engine.deployment, **changed)).answer(seq, batch)
+        return Planner(replace(self.engine.deployment, **changed)), seq, batch
 
 
 class Planner:

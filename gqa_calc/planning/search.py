@@ -65,6 +65,14 @@ class Search:
         within = sorted((each for each in self._layouts if each.gpus <= room), key=lambda each: -each.gpus)
         return next(filter(None, map(self._replica, within or self._layouts)), None)
 
+    def rules_out(self, seq: int, batch: int) -> bool:
+        """Whether the load is known not to fit, without a look at more GPUs than may be used."""
+        if self._is_auto:
+            allowed = (self._replica(each) for each in self._layouts if each.gpus <= self._most_gpus)
+            return not any(replica and replica.holds(seq) for replica in allowed)
+        ranks = (self._replicas or 1) * self.asked.layout.dp
+        return self.asked.holds(seq) * ranks < batch
+
     def fleets(self, seq: int, batch: int, holds: dict[Layout, int]) -> Found:
         """`holds` keeps each layout's largest batch at this length.
 
