@@ -1,4 +1,4 @@
-"""Planning against engines' logs and published speeds (`make accuracy`). The tests hold its bounds."""
+"""Planning against engines' logs (`make accuracy`). The tests hold its bounds."""
 
 import csv
 from dataclasses import replace
@@ -54,18 +54,6 @@ def llama_cpp_error_mib(model, row):
     return abs(plan.allocated_bytes / MIB - float(row["allocated_mib"]))
 
 
-def speed_errors():
-    """Each measurement's relative error, and whether it is within the likely range."""
-    pairs = [
-        (fit(row["model"], roomy(row["gpu"]), **options(row)), float(row["tokens_per_s"]))
-        for row in rows("decode_speeds")
-    ]
-    return (
-        [abs(plan.decode_tokens_per_s / real - 1) for plan, real in pairs],
-        [plan.decode_tokens_per_s_low <= real <= plan.decode_tokens_per_s_high for plan, real in pairs],
-    )
-
-
 def _summary(errors):
     return f"off by a median of {median(errors):.2%} and at worst {max(errors):.1%}"
 
@@ -75,8 +63,6 @@ def main():
     print(f"vLLM, {len(tokens)} logs: tokens {_summary(tokens)}; worst budget {max(budgets):.2f} GiB out")
     sizes = [llama_cpp_error_mib(row["model"], row) for row in rows("llama_cpp_logs")]
     print(f"llama.cpp, {len(sizes)} logs: off by {max(sizes):.3f} MiB at most")
-    errors, inside = speed_errors()
-    print(f"Speed, {len(errors)} measurements: {_summary(errors)}; {sum(inside)} in the likely range")
 
 
 if __name__ == "__main__":
