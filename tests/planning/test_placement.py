@@ -3,6 +3,7 @@
 import pytest
 
 from gqa_calc import CacheSize, fit
+from gqa_calc.api import plans
 from gqa_calc.planning import record
 
 GIB = 2**30
@@ -13,6 +14,11 @@ LAYER = 2 * 4096 * (2 * 4096 + 3 * 14_336) + 8 * KV_HEAD
 
 def weights(model="llama3-8b", **options):
     return fit(model, "h200", seq=64, **options).weights_bytes
+
+
+def stages(model, **options):
+    answer = plans(model, gpu="h200", groups="native", seq=64, **options).only_answer()
+    return [stage.weights_bytes for stage in answer.replica.stages]
 
 
 def near(size):
@@ -38,10 +44,8 @@ def test_g_changes_the_k_and_v_weights():
 
 def test_the_last_stage_copies_a_tied_head():
     table, layer = 2 * 128_256 * 2048, 2 * 2048 * (2 * 2048 + 2 * 512 + 3 * 8192)  # Llama 3.2 1B
-    # 5, 6 and 5 layers; the head's copy makes the last stage as full as the first.
-    plan = fit("llama3.2-1b", "h200", pp=3, seq=1, kv_budget="140GiB")
-    assert plan.weights_bytes == near(table + 5 * layer)
-    assert weights("llama3.2-1b", pp=2) == near(table + 8 * layer)
+    assert stages("llama3.2-1b", pp=3) == near([table + 5 * layer, 6 * layer, table + 5 * layer])
+    assert stages("llama3.2-1b", pp=2, tp=2) == near([(table + 8 * layer) / 2] * 2)
     assert weights("llama3.2-1b") == near(table + 16 * layer)
 
 
@@ -66,13 +70,44 @@ def test_four_bit_mixtures_quantize_their_experts_alone():
     assert weights(weights="nvfp4") == near(2 * TABLE + 32 * LAYER * 4.5 / 16)
 
 
+@pytest.mark.parametrize(
+    ("kind", "bits"),
+    [
+        ("fp32", 32),
+        ("fp16", 16),
+        ("fp8", 8),
+        ("int8", 8),
+        ("mxfp4", 4 + 8 / 32),
+        ("int4", 4 + (16 + 4) / 128),
+    ],
+)
+def test_a_weight_type_counts_its_scales_and_spares_the_tables(kind, bits):
+    assert weights(weights=kind) == near((32 * LAYER * bits + 2 * TABLE * max(bits, 16)) / 16)
+
+
+def test_a_tower_is_on_the_first_stage_and_prediction_layers_on_the_last():
+    whole, text = (stages("qwen3.5-27b", pp=2, text_only=each) for each in (False, True))
+    drafting = stages("qwen3.5-27b", pp=2, mtp=1)
+    assert (whole[0] > text[0], whole[1] == text[1]) == (True, True)
+    assert (drafting[0] == whole[0], drafting[1] > whole[1]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("size", "experts"),
+    [(12e9, 10.166e9), (13.9e9, 10.166e9), (11e9, 11e9 * 0.914), (14.2e9, 14.2e9 * 0.914)],
+)
+def test_a_given_size_keeps_quantized_experts_while_the_rest_can_take_the_difference(size, experts):
+    """gpt-oss-20b has 19.1B of its 20.9B parameters in its experts, at 4.25 bits. Two ranks halve those."""
+    assert weights("gpt-oss-20b", weights=int(size), dp=2) == near(size - experts / 2)
+
+
 @pytest.mark.parametrize("model", ["llama3-8b", "gpt-oss-20b", "gemma3-27b"])
 def test_a_given_size_is_the_size(model):
     assert weights(model, weights=12_345_678_901) == 12_345_678_901
 
 
 @pytest.mark.parametrize(
-    ("options", "sequences", "stages"),
+    ("options", "sequences", "pp"),
     [
         ({}, 7, 1),
         ({"replicas": 2}, 4, 1),
@@ -81,9 +116,9 @@ def test_a_given_size_is_the_size(model):
         ({"pp": 4, "replicas": 4}, 2, 4),
     ],
 )
-def test_the_busiest_gpu_s_cache(options, sequences, stages):
+def test_the_busiest_gpu_s_cache(options, sequences, pp):
     plan = fit("llama3-8b", "h100", seq="8k", batch=7, tp=2, **options)
-    assert plan.bytes_per_gpu == plan.allocated_bytes == sequences * GIB // 2 // stages
+    assert plan.bytes_per_gpu == plan.allocated_bytes == sequences * GIB // 2 // pp
 
 
 @pytest.mark.parametrize("options", [{}, {"replicas": 3}, {"dp": 2}])

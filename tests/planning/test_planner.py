@@ -1,9 +1,21 @@
+from dataclasses import replace
 
 import pytest
 
-from gqa_calc import InputError, fit, sweep
+from gqa_calc import InputError, Model, fit, load_model, sweep
+from gqa_calc.api import plans
+from gqa_calc.planning.changes import changes
+from gqa_calc.planning.hardware import Hardware
 
 GIB = 2**30
+
+
+def by_hand(weights_gib, **options):
+    """A GPU has 10 GiB for weights and cache, a node has 4 of them, and a sequence takes 1 GiB."""
+    model = Model.plain(layers=16, query_heads=8, head_dim=128)
+    gpu = Hardware(name="test", memory_bytes=11 * GIB, bytes_per_s=10**12, node_gpus=4)
+    settings = {"gpu": gpu, "groups": "native", "seq": "16k", "weights": int(weights_gib * GIB)}
+    return plans(model, **settings | options).only_answer()
 
 
 def test_a_plan_by_hand(write):
@@ -11,6 +23,7 @@ def test_a_plan_by_hand(write):
     plan = fit("llama3-8b", gpu, seq="8k", batch=4, weights="16GiB", overhead="2GiB", utilization=0.9)
     assert (plan.kv_budget_bytes, plan.allocated_bytes) == ((36 - 16 - 2) * GIB, 4 * GIB)
     assert (plan.fits, plan.max_batch, plan.max_seq, plan.max_seq_limit) == (True, 18, 8192, "model")
+    assert (plan.kv_tokens, plan.concurrency, plan.weights_basis) == (18 * 8192, 18, "given")
 
 
 def test_auto_takes_the_smallest_layout_and_then_replicas():
@@ -66,3 +79,56 @@ def test_past_the_model_s_maximum_auto_still_takes_the_smallest_layout():
 def test_an_empty_list_is_refused(axis):
     with pytest.raises(InputError, match="list is empty"):
         sweep(**{"models": "gpt2", "gpu": "h100", axis: []})
+
+
+@pytest.mark.parametrize(("memory_gib", "overhead_gib"), [(16, 1), (80, 4)])
+def test_without_an_engine_the_overhead_is_5_percent_and_at_least_1_gib(memory_gib, overhead_gib):
+    plan = fit("gpt2", Hardware(name="test", memory_bytes=memory_gib * GIB, bytes_per_s=10**12))
+    assert (plan.overhead_bytes, plan.reserved_bytes, plan.margin_bytes) == (overhead_gib * GIB, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("weights_gib", "options", "layout", "fewest"),
+    [
+        (7.5, {"batch": 2}, (1, 1, True), (1, 1)),
+        (7.5, {"batch": 3}, (2, 1, True), (2, 1)),  # rather than two replicas
+        (7.5, {"batch": 32}, (4, 1, True), (4, 1)),
+        (7.5, {"batch": 33}, (2, 3, True), (2, 3)),  # past a node; 12 sequences on each pair
+        (7.5, {"batch": 64}, (4, 2, True), (4, 2)),  # as few GPUs as tp 8, but within nodes
+        (7.5, {"batch": 70}, (8, 1, True), (8, 1)),
+        (7.5, {"batch": 24, "replicas": 2}, (2, 2, True), (4, 1)),
+        (7.5, {"batch": 70, "replicas": 1}, (8, 1, True), (8, 1)),
+        (7.5, {"batch": 73, "replicas": 1}, (4, 1, False), (4, 3)),
+        (100, {}, (4, 1, False), (None, None)),
+        (100, {"pp": 8}, (2, 1, True), (2, 1)),
+        (900, {"pp": 8}, (1, 1, False), (None, None)),  # none is within a node
+    ],
+)
+def test_auto_by_hand(weights_gib, options, layout, fewest):
+    row = by_hand(weights_gib, tp="auto", **options).row
+    assert ((row.tp, row.replicas, row.fits), (row.min_gpus_tp, row.min_gpus_replicas)) == (layout, fewest)
+
+
+def test_auto_deals_out_experts_only_evenly_and_to_at_most_32_gpus():
+    def ranks(model):
+        engine = plans(model, gpu="h200", groups="native").only_answer().engine
+        return {layout.gpus for layout in engine.layouts() if layout.ep}
+
+    assert (ranks("mixtral-8x7b"), ranks("deepseek-v3")) == ({2, 4, 8}, {2, 4, 8, 16, 32})
+
+
+def test_the_longest_context_by_hand():
+    row = by_hand(7.5, batch=9, replicas=2).row
+    assert (row.max_batch, row.max_seq, row.max_seq_limit) == (2 * 2, 16_384 * 2.5 / 5, "memory")
+
+
+@pytest.mark.parametrize(("weights_gib", "pp"), [(100, 2), (200, 4), (400, 8), (800, 16)])
+def test_where_no_tp_is_enough_the_fewest_stages_are_offered(weights_gib, pp):
+    assert next(iter(changes(by_hand(weights_gib)))).options == {"tp": "auto", "pp": pp}
+
+
+def test_a_looped_model_reads_its_layers_once_for_each_pass():
+    model = load_model("llama3-70b")
+    looped = replace(model, weights=replace(model.weights, passes=2))
+    once, twice = (fit(each, "b200", seq=1).decode_seconds_per_token for each in (model, looped))
+    assert 0.7 < 2 * 68.5e9 / 7700e9 / (twice - once) < 1

@@ -1,10 +1,12 @@
 import shlex
+from dataclasses import replace
 from statistics import median
 
 import pytest
 
 from gqa_calc import InputError, fit
 from gqa_calc.planning.engines.sglang import memory
+from gqa_calc.planning.hardware import load_hardware
 from tests.oracles import fit_overhead
 from tests.oracles.accuracy import rows, server_options
 
@@ -84,6 +86,12 @@ def test_before_1_0_the_line_has_that_version_s_flags():
         ("llama3-8b", {"utilization": 0.995}, "under 1 GiB"),
         ("llama3-8b", {"kv_dtype": "int4"}, "bf16, fp16 or fp8"),
         ("llama3-8b", {"engine": "sglang@0.4"}, "knows SGLang 0.5 to 1.0"),
+        ("llama3-8b", {"gpu": "t4"}, "compute capability 8.0"),
+        ("llama3-8b", {"gpu": "v100", "engine": "sglang@0.5"}, "compute capability 7.5"),
+        ("deepseek-v2-lite", {"gpu": "3090", "kv_dtype": "fp8"}, "compute capability 8.9"),
+        ("gemma4-31b", {"text_only": True, "engine": "sglang@0.5"}, "cannot leave out a tower"),
+        ("minimax-m2.5", {"tp": 8}, "add --ep"),
+        ("jamba", {}, "the recurrent layers"),
         ("deepseek-v3.2", {"gpu": "a100"}, "compute capability 9.0"),
     ],
 )
@@ -111,3 +119,83 @@ def test_aiter_cuts_the_stated_fraction_past_8192_tokens(model, gpu, tp, factor)
     assert static[1] == pytest.approx(factor * static[0])
     assert long.max_batch <= long.concurrency
     assert "--mem-fraction-static 0.9" in long.command
+
+
+@pytest.mark.parametrize(
+    ("gib", "options", "tokens", "graphs_mib"),
+    [
+        # Each sequence of the largest decode graph takes 2 MiB, and each prefill graph 8.
+        (19, {}, 2048, 2 * 8 + 8 * 42),
+        (19, {"tp": 4}, 2048, 2 * 8 + 8 * 42),
+        (19, {"batched_tokens": 256, "max_sequences": 100}, 2048, 2 * 100 + 8 * 22),
+        (20, {"tp": 2}, 4096, 2 * 128 + 8 * 50),
+        (20, {"tp": 4}, 4096, 2 * 160 + 8 * 50),
+        (20, {"eager": True}, 4096, 0),
+        (20, {"dp": 2, "max_sequences": 300}, 4096, (2 + 2 * 3) * 300 + 8 * 42),
+        (20, {"dp": 2, "max_sequences": 301}, 4096, (2 + 2 * 4.5) * 301 + 8 * 42),
+        (59, {}, 4096, 2 * 128 + 8 * 50),
+        (60, {}, 8192, 2 * 256 + 8 * 58),
+        (159, {"tp": 4}, 8192, 2 * 512 + 8 * 58),
+        (160, {}, 16_384, 2 * 512 + 8 * 74),
+        (160, {"tp": 4}, 16_384, 2 * 512 + 8 * 74),
+    ],
+)
+def test_the_default_fraction_as_in_handle_mem_fraction_static(gib, options, tokens, graphs_mib):
+    plan = fit("qwen3-0.6b", replace(load_hardware("l4"), memory_bytes=gib * GIB), engine="sglang", **options)
+    reserve_mib = 512 + 1.5 * tokens + 1024 * plan.gpus / 8 + graphs_mib
+    assert f"--mem-fraction-static {round(1 - reserve_mib / 1024 / gib, 3)} " in plan.command + " "
+
+
+@pytest.mark.parametrize(("model", "images_mib"), [("llama3-8b", 0), ("gemma3-4b", 100)])
+def test_the_fraction_is_of_what_is_free_at_the_start(model, images_mib):
+    plan = fit(model, "h100", engine="sglang", tp=2, utilization=0.8)
+    start_up = memory.START_UP_GIB["NVLink"] * GIB
+    static = plan.weights_bytes + plan.kv_budget_bytes + images_mib * 2**20
+    assert static == pytest.approx(0.8 * (plan.memory_bytes - start_up))
+    assert plan.margin_bytes == pytest.approx(GIB / 2 + 0.15 * start_up)
+
+
+def test_attention_ranks_share_the_dense_mlps_and_the_head():
+    one, two = (fit("llama3-8b", "h100", engine="sglang", dp=dp).weights_bytes for dp in (1, 2))
+    assert one - two == 2 * 4096 * (32 * 3 * 14_336 + 128_256) // 2
+
+
+@pytest.mark.parametrize(
+    ("options", "cap"), [({}, 4096), ({"mtp": 1}, 48), ({"mtp": 1, "dp": 8}, 48), ({"max_sequences": 5}, 5)]
+)
+def test_the_cap_on_running_requests(options, cap):
+    plan = fit("glm-4.7-flash", "b200", engine="sglang", seq=1, **options)
+    assert (plan.max_batch, plan.max_batch_limit) == (cap, "engine")
+
+
+@pytest.mark.parametrize(("seq", "in_window"), [(1000, 1000), (30_000, 128 + 8192)])
+def test_the_window_pool_has_four_tokens_for_every_five(seq, in_window):
+    """gpt-oss-20b has 12 layers of each kind, at 2 KiB a token."""
+    plan = fit("gpt-oss-20b", "h100", engine="sglang", seq=seq, kv_budget=12 * 2048 * 180_001)
+    assert (plan.kv_tokens, plan.max_batch) == (100_000, min(100_000 // seq, 80_000 // in_window))
+    assert plan.allocated_bytes == round(max(seq, in_window / 0.8) * 1.8 * 12 * 2048)
+
+
+@pytest.mark.parametrize(("version", "slots_each", "mtp"), [("0.5", 3, 0), ("1.0", 5, 0), ("1.0", 5, 3)])
+def test_the_state_pool_as_in_handle_max_mamba_cache(version, slots_each, mtp):
+    """Qwen3-Next has 36 delta nets and 12 attention layers, and drafts with one more of those."""
+    state, token = 36 * (8192 * 3 * 2 + 32 * 128 * 128 * 4) // 2, (13 if mtp else 12) * 1024
+    drafts, budget = mtp + 1 if mtp else 0, 9 * GIB
+    slots = int((budget * 0.9 / 1.9 - state * (1 + drafts)) // (state * (1 + drafts / slots_each)))
+    running = slots // slots_each
+    options = {"engine": f"sglang@{version}", "tp": 2, "mtp": mtp, "kv_budget": budget}
+    short, long = (fit("qwen3-next-80b", "h200", seq=seq, **options) for seq in (1, 200_000))
+    assert short.max_batch == running
+    assert short.kv_tokens == (budget - state * (slots + 1 + drafts * (running + 1))) // token
+    assert short.allocated_bytes == round((slots_each + drafts) * state * 1.9 / 0.9)
+    assert long.allocated_bytes == round(200_000 * token * 1.9)
+
+
+@pytest.mark.parametrize(
+    ("model", "token_bytes"),
+    [("gemma2-9b", 42 * 8 * 1024 // 8), ("glm-5.2", 78 * (2 * 576 + 128 + 4))],
+)
+def test_before_1_0_fewer_layers_save_memory(model, token_bytes):
+    """Gemma 2 has no window pool, and each layer that reuses an index keeps one too."""
+    plan = fit(model, "h200", engine="sglang@0.5", tp=8, seq=8192, weights="1GiB")
+    assert plan.allocated_bytes == 8192 * token_bytes

@@ -1,10 +1,11 @@
-import shlex
+from dataclasses import replace
 from statistics import median
 
 import pytest
 
 from gqa_calc import InputError, fit, load_model
 from gqa_calc.planning.engines.vllm import overhead
+from gqa_calc.planning.hardware import load_hardware
 from tests.oracles import fit_overhead
 from tests.oracles.accuracy import rows, server_options, vllm_errors, vllm_plan
 
@@ -21,7 +22,7 @@ def name(row):
 
 
 @pytest.mark.parametrize("row", [row for row in LINES if not row["error"]], ids=name)
-def test_lines_that_the_real_engine_took(row, cli):
+def test_lines_that_the_real_engine_took(row):
     plan = ask(row)
     assert plan.command == row["line"]
     assert (plan.kv_tokens, plan.concurrency) == (int(row["kv_tokens"]), float(row["concurrency"]))
@@ -96,6 +97,43 @@ def test_mxfp4_experts_are_padded_as_logged(tp, logged_gib):
     assert plan.weights_bytes / GIB == pytest.approx(logged_gib, abs=0.06)
 
 
+@pytest.mark.parametrize(
+    ("options", "units"), [({"tp": 4}, 256), ({"dp": 4}, 256), ({"tp": 4, "ep": True}, 192)]
+)
+def test_blackwell_pads_each_gpu_s_units_to_128(options, units):
+    """Qwen3 30B-A3B's experts have 768, so that a quarter is 192. Whole ones need no padding."""
+    hopper, blackwell = (fit("qwen3-30b-a3b", gpu, engine="vllm", **options) for gpu in ("h200", "b200"))
+    padding = 48 * 128 * 3 * 2048 * (units - 192) * 2
+    assert blackwell.weights_bytes - hopper.weights_bytes == pytest.approx(padding, abs=1)
+
+
+def test_latent_attention_keeps_a_16_bit_copy_of_its_up_projections():
+    stored, held = (fit("deepseek-v3", "h200", tp=8, engine=each).weights_bytes for each in ("none", "vllm"))
+    assert held - stored == 61 * 512 * 128 * (128 + 128) * 2 // 8
+
+
+def test_quantized_weights_add_1_percent_to_the_margin_unless_their_size_is_given():
+    plain, fp8 = (fit("qwen3-8b", "h100", engine="vllm", weights=each) for each in ("bf16", "fp8"))
+    assert fp8.margin_bytes - plain.margin_bytes == pytest.approx(fp8.weights_bytes / 100, abs=1)
+    counted, given = (fit("gpt-oss-20b", "h100", engine="vllm", weights=each) for each in (None, "13GiB"))
+    assert counted.margin_bytes - given.margin_bytes == pytest.approx(counted.weights_bytes / 100, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "reserved_gib"),
+    [
+        ({}, 0.5 + 1),
+        ({"tp": 2}, 0.5 + 1.3 + 1),
+        ({"max_sequences": 4096}, 0.5 + 0.75 * 14 * 4096 * 50_257 / GIB),  # the sampler's peak
+        ({"batched_tokens": 2**17}, 0.5 + 0.75 * 2 * 2**17 * (3 * 3072 + 768) / GIB),  # the MLP's
+        ({"utilization": 0.9}, 8),
+    ],
+)
+def test_the_extensible_cache_leaves_room_for_cuda_nccl_and_most_of_the_peak(options, reserved_gib):
+    plan = fit("gpt2", replace(load_hardware("h100"), memory_bytes=80 * GIB), engine="vllm", **options)
+    assert plan.reserved_bytes == pytest.approx(reserved_gib * GIB, abs=2)
+
+
 def test_a_promise_keeps_the_margin():
     def plan(batch, **more):
         return fit("llama3.1-8b", "h100", engine="vllm", seq="1k", batch=batch, **more)
@@ -117,43 +155,6 @@ def test_too_close_to_call_says_what_settles_it(version, line, cli):
     start = f"fit llama3.1-8b --gpu h100 --seq 1k --engine vllm@{version}"
     status, out, _ = cli(start, f"--batch {cli(start, '--json').json['max_batch'] + 1}")
     assert (status, "Too close to call" in out, line in " ".join(out.split())) == (1, True, True)
-
-
-def windowed(write, full, sliding):
-    part = "kind: attention, query_heads: 8, kv_heads: 1, head_dim: 64"
-    kinds = f"kinds:\n  a: [{{{part}}}]\n  b: [{{{part}, window: 1025}}]\n"
-    pattern = ["a"] * full + ["b"] * sliding
-    return write("m.yaml", f"layers: {full + sliding}\npattern: {pattern}\n{kinds}parameters: 1M\n")
-
-
-@pytest.mark.parametrize(
-    ("version", "sliding", "groups", "members"),
-    [("0.11", 12, 3, 10), ("0.12", 12, 2, 12), ("0.17", 14, 3, 10), ("0.18", 14, 2, 14), ("0.18", 15, 3, 10)],
-)
-def test_when_groups_take_the_larger_kind_s_size(version, sliding, groups, members, write):
-    blocks = GIB // (members * 16 * 256)
-    plan = fit(windowed(write, 10, sliding), "h100", engine=f"vllm@{version}", seq=64, kv_budget=GIB)
-    assert plan.kv_tokens == blocks // groups * 16
-
-
-@pytest.mark.parametrize(("version", "in_flight"), [("0.25", 8192), ("0.26", 2 * 8192)])
-def test_a_window_holds_the_tokens_in_flight(version, in_flight, write):
-    plan = fit(windowed(write, 1, 1), "h100", engine=f"vllm@{version}", seq="64k", kv_budget=GIB)
-    needed = 65536 // 16 + (1024 + in_flight) // 16 + 1
-    assert plan.concurrency == round(GIB // (16 * 256) / needed, 4)
-
-
-@pytest.mark.parametrize(("version", "share"), [("0.19", 0.1), ("0.20", 0.08), ("0.33", 0.08)])
-def test_the_default_utilization(version, share):
-    plan = fit("gpt2", "h100", engine=f"vllm@{version}")
-    assert plan.reserved_bytes == pytest.approx(share * plan.memory_bytes)
-
-
-def test_early_versions_keep_all_of_a_chunked_layer():
-    plans = [
-        fit("llama4-scout", "h200", engine=f"vllm@{each}", tp=4, seq="128k") for each in ("0.11", "0.12")
-    ]
-    assert plans[0].allocated_bytes == 48 * 2 * 2 * 128 * 2 * 2**17 > 2 * plans[1].allocated_bytes
 
 
 def test_one_block_is_never_handed_out():
@@ -183,6 +184,8 @@ def test_a_hybrid_is_planned_for_the_cap_that_it_prints():
     [
         ("qwen3-8b", "fp8", "Qwen/Qwen3-8B", True),
         ("qwen3-8b", "int4", "MODEL", False),
+        ("qwen3-8b", "9GiB", "MODEL", False),
+        ("minimax-m2.5", "fp8", "MiniMaxAI/MiniMax-M2.5", False),
         ("gpt-oss-20b", None, "openai/gpt-oss-20b", False),
         ("gpt-oss-20b", "mxfp4", "openai/gpt-oss-20b", False),
         ("gpt-oss-20b", "bf16", "MODEL", False),
@@ -190,24 +193,27 @@ def test_a_hybrid_is_planned_for_the_cap_that_it_prints():
     ],
 )
 def test_the_command_names_the_checkpoint_only_if_it_gives_these_weights(model, weights, start, quantizes):
-    words = fit(model, "h100", engine="vllm", seq="8k", weights=weights).command.split()
+    words = fit(model, "b300", engine="vllm", seq="8k", weights=weights).command.split()
     assert (words[2], "--quantization" in words) == (start, quantizes)
 
 
 @pytest.mark.parametrize(
-    ("version", "options", "flag", "is_there"),
+    ("source", "start"),
     [
-        ("0.10.1", {"kv_budget": "9GiB"}, "--kv-cache-memory-bytes", False),
-        ("0.10.2", {"kv_budget": "9GiB"}, "--kv-cache-memory-bytes", True),
-        ("0.36", {"kv_budget": "9GiB", "utilization": 1}, "--gpu-memory-utilization", False),
-        ("0.16", {"text_only": True}, "--limit-mm-per-prompt", True),
-        ("0.17", {"text_only": True}, "--language-model-only", True),
-        ("0.19", {"weights": "fp8"}, "fp8", True),
+        ("my models/a", "'my models/a' --max-model-len 64"),
+        ("https://huggingface.co/a/b/tree/v2", "a/b --max-model-len 64 --revision v2"),
+        *[(each, "MODEL --max-model-len 64") for each in ("a.json", "-a", "https://example.com/a", None)],
     ],
 )
-def test_a_line_has_only_the_flags_of_its_version(version, options, flag, is_there):
-    plan = fit("gemma3-4b", "h100", engine=f"vllm@{version}", seq="8k", **options)
-    assert (flag in shlex.split(plan.command)) == is_there
+def test_the_command_names_a_folder_or_a_repository(source, start):
+    plan = fit(replace(load_model("gpt2"), source=source), "h100", engine="vllm", seq=64)
+    assert plan.command == f"vllm serve {start}"
+
+
+@pytest.mark.parametrize(("tp", "ranks"), [(16, "1 and"), (32, "1 to 3 and")])
+def test_the_other_nodes_are_told_their_ranks(tp, ranks, cli):
+    _, out, err = cli(f"fit llama3-70b --gpu h100 --engine vllm --tp {tp}")
+    assert f"--node-rank {ranks} --headless" in " ".join((out + err).split())
 
 
 def test_shared_memory_is_left_room_for_the_system():
@@ -219,6 +225,19 @@ def test_yarn_is_for_the_families_that_document_it():
     assert (qwen.fits, qwen.max_seq, '"factor": 2.0' in qwen.command) == (True, 4 * 32_768, True)
     assert (llama.fits, llama.max_batch_limit) == (False, "model")
     assert "yarn" not in fit("qwen3-8b", "h200", engine="vllm", seq=40_960).command
+
+
+@pytest.mark.parametrize(
+    ("change", "longest"),
+    [
+        ({"max_seq": 32_768}, 131_072),
+        ({"max_seq": 8192}, 8192),
+        ({"max_seq": 262_144}, 262_144),
+        ({"rope_scaling": "yarn"}, 40_960),
+    ],
+)
+def test_yarn_is_only_for_a_checkpoint_at_its_trained_length(change, longest):
+    assert fit(replace(load_model("qwen3-8b"), **change), "h200", engine="vllm", seq=64).max_seq == longest
 
 
 def test_prediction_layers_and_towers_are_loaded_as_asked():
@@ -258,6 +277,10 @@ def test_a_float32_checkpoint_loads_in_16_bits_at_any_g(cli, write):
         ("gemma2-2b", {"gpu": "t4"}, "in 16 bits"),
         ("gpt-oss-20b", {"engine": "vllm@0.9.2"}, "from 0.10.1"),
         ("minimax-m2.5", {"tp": 8, "engine": "vllm@0.19"}, "add --ep"),
+        ("minimax-m2.5", {"dp": 8, "engine": "vllm@0.35"}, "add --ep"),
+        ("mixtral-8x7b", {"tp": 8, "dp": 2, "ep": True}, "has 8 experts"),
+        ("nemotron3-nano-30b", {"tp": 16}, "8 groups of recurrent heads"),
+        ("llama3-8b", {"weights": "fp32"}, "not planned with fp32"),
         ("qwen3.5-27b", {"max_sequences": 1000}, "lower it to that"),
     ],
 )

@@ -25,7 +25,7 @@ from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWES
 from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
 from gqa_calc.planning.record import Fit
 from gqa_calc.planning.weights import without
-from gqa_calc.units import GIB, format_bytes
+from gqa_calc.units import GIB, format_bytes, plural
 from gqa_calc.weights import Role, total
 
 # Taken before vLLM starts to count: the CUDA context, and NCCL's set-up
@@ -200,7 +200,7 @@ class Vllm(Server):
         return f'pass the size in its log line "{self.release.budget_line}" as --kv-budget'
 
     def facts(self, replica: Replica, row: Fit) -> list[tuple[str, str]]:
-        limits = f"{self.batched_tokens:,} tokens a step, {replica.max_sequences:,} sequences"
+        limits = f"{self.batched_tokens:,} tokens a step, {plural(replica.max_sequences, 'sequence')}"
         facts = [("vLLM's limits", f"{self._utilization:.0%} of the memory, {limits}")]
         if row.concurrency >= 1 and row.max_batch_limit != "model":
             logged = f"about {row.kv_tokens:,} tokens, concurrency {row.concurrency:.2f}x"
