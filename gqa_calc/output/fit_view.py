@@ -61,6 +61,8 @@ def show_launch(command: str, replicas: int, notes: Sequence[str]) -> None:
 def _verdict(answer: Answer) -> Iterator[str | Text]:
     row, engine = answer.row, answer.engine
     where = row.gpu if engine.machine.is_fixed else f"{row.gpus} × {row.gpu}"
+    if row.gpus < len(engine.machine.gpus):
+        where = f"{plural(row.gpus, 'GPU')} of {row.gpu}"
     if not row.native:
         where += f" at g = {row.groups}"
     each, spare = _tightest(answer), row.kv_budget_bytes - row.allocated_bytes
@@ -148,9 +150,11 @@ def _fewest(answer: Answer) -> str:
         return _fleet(fewest.row)
     if answer.row.min_gpus:
         return f"{answer.row.min_gpus:,}"
-    return (
-        "none at this context" if answer.row.max_batch_limit == "model" else "no layout holds it at this --pp"
-    )
+    if answer.row.max_batch_limit == "model":
+        return "none at this context"
+    if answer.engine.splits_by_layers:
+        return f"no split that {answer.engine.title} is planned for holds it"
+    return "no layout holds it at this --pp"
 
 
 def _facts(answer: Answer) -> Iterator[tuple[str, str]]:

@@ -45,15 +45,24 @@ def at_another_pp(answer: Answer) -> Answer | None:
     return None if best is answer else on_fewest_gpus(best)
 
 
-def _other_layouts(answer: Answer) -> Remedy:
-    row = answer.row
-    if not row.min_gpus:
-        return "more GPUs", [{"tp": "auto", "pp": pp} for pp in (2, 4, 8, 16)]
-    wanted = _fewest_options(row)
-    differing = {name: value for name, value in wanted.items() if value != getattr(row, name)}
-    if answer.engine.deployment.tp == "auto":
-        differing["tp"] = wanted["tp"]
-    return "more GPUs" if row.min_gpus > row.gpus else "another layout", [differing]
+def _towards(answer: Answer, wanted: Fit) -> dict[str, Any]:
+    """The options that turn this answer's layout into the one that takes the fewest GPUs in another."""
+    layout = _fewest_options(wanted)
+    differing = {name: value for name, value in layout.items() if value != getattr(answer.row, name)}
+    return differing | {"tp": layout["tp"]} if answer.engine.deployment.tp == "auto" else differing
+
+
+def _other_layouts(answer: Answer) -> Iterator[Remedy]:
+    row, machine = answer.row, answer.engine.machine
+    if answer.engine.gpu.vendor in ("apple", "cpu"):
+        return
+    if row.min_gpus:
+        yield "more GPUs" if row.min_gpus > row.gpus else "another layout", [_towards(answer, row)]
+    else:
+        yield "more GPUs", [{"tp": "auto", "pp": pp} for pp in (2, 4, 8, 16)]
+    at_hand = len(machine.gpus) if machine.is_fixed else row.gpus
+    if 1 < at_hand < (row.min_gpus or 0) and (staged := at_another_pp(answer)) and staged.row.gpus <= at_hand:
+        yield "pipeline stages", [_towards(answer, staged.row)]
 
 
 def _smaller_loads(row: Fit, least_seq: int) -> Iterator[Remedy]:
@@ -68,7 +77,7 @@ def _remedies(answer: Answer) -> Iterator[Remedy]:
     row = answer.row
     if row.max_batch_limit == "engine":
         yield "a higher cap", [{"max_sequences": ceil_div(row.batch, row.replicas * row.dp)}]
-    yield _other_layouts(answer)
+    yield from _other_layouts(answer)
     yield from answer.engine.remedies(row)
     yield from _smaller_loads(row, least_seq=1024)
 
@@ -82,16 +91,25 @@ def _first_that_fits(answer: Answer, remedy: Remedy) -> Change | None:
     return None
 
 
-def _with_smaller_weights(answer: Answer) -> Change | None:
-    """The mildest type of weights that leaves room for a smaller load."""
-    for weights in answer.engine.weight_types:
+def _first_steps(answer: Answer) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Changes that make room on the same machine, the mildest first."""
+    engine, count = answer.engine, len(answer.engine.machine.gpus)
+    if answer.row.gpus < count:
+        yield "all GPUs", {"pp" if engine.splits_by_layers else "tp": count}
+    for weights in engine.weight_types:
+        yield "weights", {"weights": weights}
+
+
+def _with_a_smaller_load(answer: Answer) -> Change | None:
+    """The first step that leaves room for a useful part of the load."""
+    for step, options in _first_steps(answer):
         with suppress(InputError):
-            if not answer.replan_if_fits(weights=weights, seq=1, batch=1):
+            if not answer.replan_if_fits(**options, seq=1, batch=1):
                 continue
-            lighter = answer.replan(weights=weights)
-            for _, (load,) in _smaller_loads(lighter.row, least_seq=4096):
-                what = "weights and context" if "seq" in load else "weights and batch"
-                return Change(what, {"weights": weights, **load}, lighter.replan(**load).row)
+            roomier = answer.replan(**options)
+            for _, (load,) in _smaller_loads(roomier.row, least_seq=4096):
+                what = f"{step} and context" if "seq" in load else f"{step} and batch"
+                return Change(what, options | load, roomier.replan(**load).row)
     return None
 
 
@@ -101,6 +119,6 @@ def changes(answer: Answer) -> list[Change]:
     if any(set(each.options) == {"weights"} for each in found):  # so the context need not be cut as well
         return [each for each in found if set(each.options) != {"weights", "seq"}]
     needs_more_gpus = all(each.row.gpus > answer.row.gpus for each in found)
-    if needs_more_gpus and (change := _with_smaller_weights(answer)):
+    if needs_more_gpus and (change := _with_a_smaller_load(answer)):
         found.append(change)
     return found

@@ -27,3 +27,20 @@ def test_the_context_is_not_cut_where_smaller_weights_are_enough(cli):
     found = offered(cli, "qwen3-14b --gpu 4090 --engine llama.cpp --seq 40k --kv-dtype q8_0 --batch 3")
     assert {"weights": "Q6_K"} in found
     assert not [each for each in found if {"weights", "seq"} <= set(each)]
+
+
+def test_stages_are_offered_where_they_fit_the_gpus_at_hand(cli):
+    # Tensor parallelism copies a latent cache to every GPU, and stages divide it.
+    staged, *_ = offered(cli, "deepseek-v3 --gpu 8xh200 --seq 32k --batch 64 --engine vllm")
+    plan = fit("deepseek-v3", "8xh200", seq="32k", batch=64, engine="vllm", **staged)
+    assert (plan.fits, plan.pp > 1, plan.gpus <= 8) == (True, True, True)
+
+
+def test_a_set_s_idle_gpus_are_named_and_offered(cli):
+    line = "llama3.1-70b --gpu 4x3090 --seq 8k --engine vllm --tp 2 --weights int4 --batch 16"
+    assert "Does not fit on 2 GPUs of 4xrtx-3090" in cli("fit", line).out
+    assert [each["tp"] for each in offered(cli, line)] == [4]
+
+
+def test_a_mac_is_not_offered_more_gpus(cli):
+    assert offered(cli, "llama3.1-405b --gpu m3-ultra-512gb --seq 8k") == [{"weights": "fp8"}]
