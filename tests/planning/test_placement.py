@@ -148,5 +148,10 @@ def test_auto_knows_a_node_s_size():
 def test_a_given_set_of_gpus_is_used_whole_and_not_passed(refusal):
     assert fit("llama3-8b", "2x3090", engine="vllm").tp == 2
     assert fit("llama3-8b", "3x3090", engine="vllm").pp == 3
+    assert [fit("llama3-8b", "4x3090", **{name: 2}).gpus for name in ("tp", "dp", "pp", "replicas")] == [
+        2
+    ] * 4
+    assert "--nnodes" not in fit("llama3-8b", "16x3090", engine="vllm").command
+    assert fit("llama3-8b", "3090+4080").memory_bytes == fit("llama3-8b", "4080").memory_bytes
     assert not fit("llama3-70b", "2x3090", engine="vllm", tp="auto").fits
     assert "has 2" in refusal("fit llama3-8b --gpu 2x3090 --tp 4")

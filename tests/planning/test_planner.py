@@ -112,7 +112,7 @@ def test_auto_by_hand(weights_gib, options, layout, fewest):
 def test_auto_deals_out_experts_only_evenly_and_to_at_most_32_gpus():
     def ranks(model):
         engine = plans(model, gpu="h200", groups="native").only_answer().engine
-        return {layout.gpus for layout in engine.layouts() if layout.ep}
+        return {layout.dp for layout in engine.layouts() if layout.ep and layout.tp == 1}
 
     assert (ranks("mixtral-8x7b"), ranks("deepseek-v3")) == ({2, 4, 8}, {2, 4, 8, 16, 32})
 
@@ -125,6 +125,18 @@ def test_the_longest_context_by_hand():
 @pytest.mark.parametrize(("weights_gib", "pp"), [(100, 2), (200, 4), (400, 8), (800, 16)])
 def test_where_no_tp_is_enough_the_fewest_stages_are_offered(weights_gib, pp):
     assert next(iter(changes(by_hand(weights_gib)))).options == {"tp": "auto", "pp": pp}
+
+
+def test_auto_goes_up_to_tp_64():
+    assert fit("llama3.1-405b", "4080", seq=1, tp="auto").tp == 64  # for 756 GiB
+
+
+@pytest.mark.parametrize(
+    ("weights_gib", "seq", "offered"), [(9.9375, "16k", 1024), (9.96875, "16k", None), (9.96875, "2k", 512)]
+)
+def test_a_shorter_context_is_offered_from_1024_tokens_or_a_quarter(weights_gib, seq, offered):
+    found = {change.what: change.row.seq for change in changes(by_hand(weights_gib, seq=seq))}
+    assert found.get("a shorter context") == offered
 
 
 def test_a_looped_model_reads_its_layers_once_for_each_pass():

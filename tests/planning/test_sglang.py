@@ -91,6 +91,7 @@ def test_before_1_0_the_line_has_that_version_s_flags():
         ("deepseek-v2-lite", {"gpu": "3090", "kv_dtype": "fp8"}, "compute capability 8.9"),
         ("gemma4-31b", {"text_only": True, "engine": "sglang@0.5"}, "cannot leave out a tower"),
         ("minimax-m2.5", {"tp": 8}, "add --ep"),
+        ("llama2-13b", {"tp": 5}, "13,824 units"),
         ("jamba", {}, "the recurrent layers"),
         ("deepseek-v3.2", {"gpu": "a100"}, "compute capability 9.0"),
     ],
@@ -112,13 +113,17 @@ def test_refusals(model, more, cause):
         ("llama3.1-70b", "h200", 2, 1),
     ],
 )
-def test_aiter_cuts_the_stated_fraction_past_8192_tokens(model, gpu, tp, factor):
+def test_aiter_cuts_the_stated_fraction_past_8192_tokens(model, gpu, tp, factor, cli):
     """As `handle_mem_fraction_static` and `get_default_attn_backend` have it."""
     short, long = (fit(model, gpu, engine="sglang", tp=tp, seq=seq, utilization=0.9) for seq in (8192, 8193))
     static = [plan.weights_bytes + plan.kv_budget_bytes for plan in (short, long)]
     assert static[1] == pytest.approx(factor * static[0])
     assert long.max_batch <= long.concurrency
     assert "--mem-fraction-static 0.9" in long.command
+    assert (
+        f"{0.9 * factor:.1%} of"
+        in cli(f"fit {model} --gpu {gpu} --engine sglang --tp {tp} --seq 9k --utilization 0.9").out
+    )
 
 
 @pytest.mark.parametrize(
@@ -173,6 +178,7 @@ def test_the_window_pool_has_four_tokens_for_every_five(seq, in_window):
     """gpt-oss-20b has 12 layers of each kind, at 2 KiB a token."""
     plan = fit("gpt-oss-20b", "h100", engine="sglang", seq=seq, kv_budget=12 * 2048 * 180_001)
     assert (plan.kv_tokens, plan.max_batch) == (100_000, min(100_000 // seq, 80_000 // in_window))
+    assert plan.concurrency == round(min(100_000 / seq, 80_000 / in_window), 4)
     assert plan.allocated_bytes == round(max(seq, in_window / 0.8) * 1.8 * 12 * 2048)
 
 

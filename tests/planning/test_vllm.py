@@ -165,11 +165,17 @@ def test_one_block_is_never_handed_out():
     assert [plan.fits for plan in plans] == [False, True]
 
 
+def test_the_vocabulary_is_padded_to_64_before_it_is_divided():
+    assert fit("gpt2", "h100", engine="vllm", tp=3).fits  # 50,257 tokens
+
+
 def test_the_cap_on_sequences_binds():
     plan = fit("qwen3-0.6b", "l40s", engine="vllm", seq=64, batch=300)
     assert (plan.fits, plan.max_batch, plan.max_batch_limit, plan.min_gpus) == (False, 256, "engine", 2)
+    assert (plan.max_seq, plan.max_seq_limit) == (0, "engine")
     raised = fit("qwen3-0.6b", "l40s", engine="vllm", seq=64, batch=300, max_sequences=300)
     assert raised.command.endswith("--max-num-seqs 300")
+    assert raised.max_seq_limit == "memory"
 
 
 def test_a_hybrid_is_planned_for_the_cap_that_it_prints():
@@ -218,6 +224,23 @@ def test_the_other_nodes_are_told_their_ranks(tp, ranks, cli):
 
 def test_shared_memory_is_left_room_for_the_system():
     assert "--gpu-memory-utilization 0.8" in fit("qwen3-8b", "dgx-spark", engine="vllm").command
+
+
+@pytest.mark.parametrize(
+    ("line", "note", "is_said"),
+    [
+        ("deepseek-v4-flash --gpu b200", "an fp8 cache", True),
+        ("gpt2 --gpu b200 --kv-dtype fp8", "No --kv-dtype", False),
+        ("gpt2 --gpu b200", "No --kv-dtype", False),
+        ("gpt2 --gpu b200", "vocabulary", False),
+        ("gpt2 --gpu b200", "no vendor", False),
+        ("gpt2 --gpu gpu.yaml", "taken for an NVIDIA GPU", True),
+        ("qwen3.8-flash-next --gpu b200 --tp 2", "n-gram tables in 95.37 GiB", True),
+    ],
+)
+def test_assumptions(line, note, is_said, cli, write):
+    write("gpu.yaml", "memory: 80 GiB\nbandwidth: 1 TB/s\n")
+    assert (note in cli("fit --engine vllm", line).err) == is_said
 
 
 def test_yarn_is_for_the_families_that_document_it():
@@ -278,6 +301,9 @@ def test_a_float32_checkpoint_loads_in_16_bits_at_any_g(cli, write):
         ("gpt-oss-20b", {"engine": "vllm@0.9.2"}, "from 0.10.1"),
         ("minimax-m2.5", {"tp": 8, "engine": "vllm@0.19"}, "add --ep"),
         ("minimax-m2.5", {"dp": 8, "engine": "vllm@0.35"}, "add --ep"),
+        ("llama2-13b", {"tp": 5}, "13,824 units"),
+        ("mixtral-8x7b", {"dp": 3}, "14,336 units .* add --ep"),
+        ("falcon-7b", {"tp": 71}, "vocabulary"),
         ("mixtral-8x7b", {"tp": 8, "dp": 2, "ep": True}, "has 8 experts"),
         ("nemotron3-nano-30b", {"tp": 16}, "8 groups of recurrent heads"),
         ("llama3-8b", {"weights": "fp32"}, "not planned with fp32"),

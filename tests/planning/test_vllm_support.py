@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gqa_calc import InputError, fit, load_model
+from gqa_calc.api import plans
 from gqa_calc.planning.hardware import load_hardware
 
 GIB = 2**30
@@ -45,11 +46,13 @@ def test_the_default_utilization(version, share):
     assert plan.reserved_bytes == pytest.approx(share * plan.memory_bytes)
 
 
-def test_early_versions_keep_all_of_a_chunked_layer():
-    plans = [
-        fit("llama4-scout", "h200", engine=f"vllm@{each}", tp=4, seq="128k") for each in ("0.11", "0.12")
-    ]
-    assert plans[0].allocated_bytes == 48 * 2 * 2 * 128 * 2 * 2**17 > 2 * plans[1].allocated_bytes
+@pytest.mark.parametrize(
+    ("version", "tokens"), [("0.10.0", 2 * 8192), ("0.10.1", 2**17), ("0.11", 2**17), ("0.12.0", 2 * 8192)]
+)
+def test_some_versions_keep_all_of_a_chunked_layer(version, tokens):
+    """The others keep a chunk and the tokens in flight."""
+    plan = plan_at(version, "llama4-scout", tp=4, seq=2**17)
+    assert plan.allocated_bytes == (12 * 2**17 + 36 * tokens) * 2 * 2 * 128 * 2
 
 
 @pytest.mark.parametrize(
@@ -109,6 +112,24 @@ def test_a_prefix_cached_state_takes_more_blocks_in_its_prefill(version, blocks)
     """Qwen3.5 27B has three groups of states, and one of 16 attention layers with blocks of 784 tokens."""
     plan = plan_at(version, "qwen3.5-27b", seq=784, batch=5)
     assert plan.allocated_bytes == (4 * (1 + 3) + (1 + 3 * blocks)) * 16 * 784 * 4096
+
+
+@pytest.mark.parametrize(
+    ("engine", "model", "caches"),
+    [
+        *[
+            ("vllm@0.27", "gpt2", True),
+            ("vllm@0.27", "qwen3.5-27b", False),
+            ("vllm@0.28", "qwen3.5-27b", True),
+        ],
+        *[("sglang", "qwen3.5-27b", True), ("none", "gpt2", False)],
+    ],
+)
+def test_where_prefixes_are_cached(engine, model, caches):
+    assert (
+        plans(model, gpu="h200", groups="native", engine=engine).only_answer().engine.caches_prefixes
+        == caches
+    )
 
 
 @pytest.mark.parametrize(("less", "more"), [("0.18", "0.17"), ("0.25", "0.26"), ("0.33", "0.34")])

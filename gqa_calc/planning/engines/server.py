@@ -156,24 +156,38 @@ class Server(Engine):
         )
 
     def check_slices(self, layout: Layout, *, of_experts: bool) -> None:
-        """A published fp8 checkpoint has a scale for each block of weights, and a GPU takes whole blocks."""
-        weights, stored = self.model.weights, self.deployment.model.weights
-        if layout.ep and weights and not weights.experts:
+        """GPUs take equal slices. Of a published fp8 checkpoint, they take whole blocks with their scales."""
+        if not (weights := self.model.weights):
+            return
+        ranks, mlp_width = layout.tp * layout.dp, weights.mlp_width or 0
+        sliced_width = 0 if layout.ep else weights.expert_width or 0
+        if layout.ep and not weights.experts:
             raise InputError(f"{self.model.name} has no experts to deal out; leave out --ep.")
-        if layout.ep and weights and layout.tp * layout.dp > weights.experts:
+        if layout.ep and ranks > weights.experts:
             raise InputError(
                 f"{self.model.name} has {weights.experts} experts; give --ep at most as many GPUs."
             )
-        if not (weights and stored and weights.quantization == stored.quantization == "fp8"):
+        if mlp_width % layout.tp:
+            raise InputError(
+                f"--tp {layout.tp} does not divide the {mlp_width:,} units of {self.model.name}'s MLP, which"
+                f" {self.name} refuses; change it, or use --pp."
+            )
+        if sliced_width % ranks:
+            raise InputError(
+                f"{ranks} GPUs do not divide the {sliced_width:,} units of {self.model.name}'s experts, which"
+                f" {self.name} refuses; add --ep."
+            )
+        stored = self.deployment.model.weights
+        if not (stored and weights.quantization == stored.quantization == "fp8"):
             return
-        if (weights.mlp_width or 0) % FP8_BLOCK == 0 and (weights.mlp_width or 0) % (layout.tp * FP8_BLOCK):
+        if mlp_width % FP8_BLOCK == 0 and mlp_width % (layout.tp * FP8_BLOCK):
             raise InputError(
                 f"--tp {layout.tp} would cut the fp8 blocks of {self.model.name}'s MLP, which {self.name}"
                 " refuses; lower it, and add --dp or --pp."
             )
-        if of_experts and not layout.ep and (weights.expert_width or 0) % (layout.tp * layout.dp * FP8_BLOCK):
+        if of_experts and sliced_width % (ranks * FP8_BLOCK):
             raise InputError(
-                f"{layout.tp * layout.dp} GPUs would cut the fp8 blocks of {self.model.name}'s experts, which"
+                f"{ranks} GPUs would cut the fp8 blocks of {self.model.name}'s experts, which"
                 f" {self.name} refuses; add --ep."
             )
 
@@ -210,9 +224,15 @@ class Server(Engine):
         return Checkpoint(source if is_folder else "MODEL", None, quantizes)
 
     def assumptions(self, replica: Replica) -> list[str]:
-        if self.deployment.kv_dtype or self.dtype.name == "bf16":
-            return []
-        return [f"No --kv-dtype: {self.title} gives {self.model.name} an {self.dtype.name} cache."]
+        notes = []
+        if self.gpu.vendor is None:
+            notes.append(
+                f"{self.gpu.name} states no vendor, so it is taken for an NVIDIA GPU; its file can say"
+                " vendor: amd or apple."
+            )
+        if not self.deployment.kv_dtype and self.dtype.name != "bf16":
+            notes.append(f"No --kv-dtype: {self.title} gives {self.model.name} an {self.dtype.name} cache.")
+        return notes
 
     def remedies(self, row: Fit) -> Iterator[Remedy]:
         yield from super().remedies(row)

@@ -25,11 +25,12 @@ from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWES
 from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
 from gqa_calc.planning.record import Fit
 from gqa_calc.planning.weights import without
-from gqa_calc.units import GIB, format_bytes, plural
+from gqa_calc.units import GIB, ceil_div, format_bytes, plural
 from gqa_calc.weights import Role, total
 
 # Taken before vLLM starts to count: the CUDA context, and NCCL's set-up
 CONTEXT_BYTES, NCCL_BYTES = GIB // 2, 13 * GIB // 10
+VOCAB_PADDING = 64  # SGLang pads further, until the GPUs divide it
 
 
 class Vllm(Server):
@@ -108,6 +109,11 @@ class Vllm(Server):
 
     def place(self, layout: Layout) -> Replica:
         self.check_slices(layout, of_experts=not self.release.cuts_expert_blocks)
+        if VOCAB_PADDING * ceil_div(self.model.vocab_size or 0, VOCAB_PADDING) % layout.tp:
+            raise InputError(
+                f"--tp {layout.tp} does not divide {self.model.name}'s vocabulary, which {self.name} refuses;"
+                " change it, or use --pp."
+            )
         if self.nodes(layout) > 1:
             self.needs_version(FEATURES["nodes"], "--nnodes, which several nodes need,")
         pools = self._pools(layout)
