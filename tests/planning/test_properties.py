@@ -1,13 +1,18 @@
 """Random plans across engines, layouts and machines: what an answer promises holds when it is asked again."""
 
+import csv
+import io
+import json
 from contextlib import suppress
 from dataclasses import replace
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gqa_calc import InputError, fit, load_model
 from gqa_calc.api import plans
+from gqa_calc.options import spelled
 from gqa_calc.planning.changes import changes
 from gqa_calc.planning.hardware import load_hardware
 
@@ -15,15 +20,16 @@ NAMES = "llama3.1-8b gemma3-27b gpt-oss-20b qwen3.5-27b deepseek-v2-lite qwen3-3
 MODELS = {name: load_model(name) for name in NAMES.split()}
 LAYOUTS = [{}, {"tp": 2}, {"pp": 2}, {"pp": 3}, {"dp": 2}, {"tp": 2, "dp": 2, "ep": True}, {"replicas": 2}]
 SETTINGS = [{}, {"kv_dtype": "fp8"}, {"eager": True}, {"mtp": 2}, {"utilization": 0.8}, {"weights": "int4"}]
+DESKTOP = ["llama.cpp", "ollama"]
 LOCAL = [{}, {"ram": "32GiB"}, {"unified": True}, {"kv_dtype": "q8_0"}]
 
 
 @st.composite
 def cases(draw):
-    engine = draw(st.sampled_from([None, "vllm", "vllm@0.19", "sglang", "sglang@0.5", "llama.cpp"]))
+    engine = draw(st.sampled_from([None, "vllm", "vllm@0.19", "sglang", "sglang@0.5", *DESKTOP]))
     case = {"model": draw(st.sampled_from(list(MODELS))), "engine": engine}
     case |= {"seq": draw(st.integers(1, 131_072)), "batch": draw(st.integers(1, 300) | st.integers(1, 4))}
-    if engine == "llama.cpp":
+    if engine in DESKTOP:
         case |= {
             "gpu": draw(st.sampled_from(["4090", "3090+rtx-3060-12gb", "m4-pro-48gb"])),
             "weights": "Q4_K_M",
@@ -86,3 +92,24 @@ def test_more_memory_never_fits_less(drawn, gib):
     assert (
         ask(case, gpu=replace(gpu, memory_bytes=gpu.memory_bytes + gib * 2**30)).max_batch >= plan.max_batch
     )
+
+
+@settings(max_examples=30)
+@given(cases())
+def test_python_json_and_csv_agree_and_the_screen_keeps_to_80_columns(cli, drawn):
+    case, plan = drawn
+    words = [case["model"]]
+    for name, value in case.items():
+        if name != "model" and value is not None:
+            words.append(spelled(name) if value is True else f"{spelled(name)}={value}")
+
+    status, out, _ = cli("fit", *words, "--json")
+    record = json.loads(out, parse_constant=pytest.fail)  # such as NaN
+    del record["changes"]
+    assert (status, record) == (0 if plan.fits else 1, plan._asdict())
+
+    (row,) = csv.DictReader(io.StringIO(cli("sweep", *words, "--groups native --csv -").out))
+    assert row == {name: "" if value is None else str(value) for name, value in record.items()}
+
+    too_wide = [line for line in cli("fit", *words).out.splitlines() if len(line) > 80]
+    assert too_wide in ([], [plan.command])
