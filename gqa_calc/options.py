@@ -3,6 +3,7 @@
 The command line and the Python API both take what was typed, and `parse` it once.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import field, fields
@@ -103,6 +104,8 @@ def counts_or_words(name: str, values: Counts, allowed: tuple[str, ...]) -> list
 
 def one_count(value: Count, usual_max: int = 999, least: int = 1) -> int:
     """One number, where 128,256 must not pass for one. Past `usual_max`, commas separate values."""
+    if isinstance(value, str) and usual_max > 999 and re.fullmatch(r"\d,\d{3}", value.strip()):
+        value = value.replace(",", "")  # nobody compares 1 token with 500
     first, *others = parse_counts([value], usual_max, least)
     if others:
         raise InputError(f"{quoted(value)} is a list, and this option takes one number; give one at a time.")

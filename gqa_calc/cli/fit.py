@@ -6,7 +6,7 @@ from gqa_calc.cli.models import Description
 from gqa_calc.cli.report import Destinations, note_assumptions, note_choice
 from gqa_calc.grid import Axes
 from gqa_calc.output.console import note
-from gqa_calc.output.fit_view import show_fit
+from gqa_calc.output.fit_view import show_fit, verdict
 from gqa_calc.planning.changes import changes
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.planner import Answer
@@ -62,6 +62,8 @@ def _report(answer: Answer, out: Destinations, **more: object) -> int:
     out.export_one(row, [row.model, row.gpu], changes=[change.options for change in others], **more)
     if out.wants_table:
         show_fit(answer, others)
+    elif not row.fits:
+        note(next(verdict(answer)).plain)
     return 0 if row.fits else 1
 
 

@@ -13,7 +13,13 @@ SHAPE = ("layers", "heads", "head_dim", "hidden_size")
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    layers: int | None = declare(None, one_count, "N", "Layers of a model that has no file.", panel=PANEL)
+    layers: int | None = declare(
+        None,
+        one_count,
+        "N",
+        "Layers of a model that has no file. For windows or a latent, edit the YAML from `show`.",
+        panel=PANEL,
+    )
     heads: int | None = declare(None, one_count, "N", "Its query heads.", panel=PANEL)
     head_dim: int | None = declare(None, one_count, "N", "Its head size.", panel=PANEL)
     hidden_size: int | None = declare(

@@ -39,7 +39,7 @@ def _size(size: int) -> str:
 
 def show_fit(answer: Answer, changes: Sequence[Change]) -> None:
     row = answer.row
-    show(split_axes([row])[0], "", *_verdict(answer), "", *_memory(answer), "")
+    show(split_axes([row])[0], "", *verdict(answer), "", *_memory(answer), "")
     show(*(f"{label:17}{text}" for label, text in _facts(answer)))
     if changes:
         width = max(len(_flags(change.options)) for change in changes)
@@ -58,7 +58,7 @@ def show_launch(command: str, replicas: int, notes: Sequence[str]) -> None:
     show(*notes)
 
 
-def _verdict(answer: Answer) -> Iterator[str | Text]:
+def verdict(answer: Answer) -> Iterator[Text]:
     row, engine = answer.row, answer.engine
     where = row.gpu if engine.machine.is_fixed else f"{row.gpus} × {row.gpu}"
     if row.gpus < len(engine.machine.gpus):
@@ -75,7 +75,7 @@ def _verdict(answer: Answer) -> Iterator[str | Text]:
         yield styled(
             ("Too close to call", "bold yellow"), f" on {where}: {each} {side}, give or take {margin}."
         )
-        yield f"To settle it, start {engine.title} once, and {engine.how_to_settle}."
+        yield styled(f"To settle it, start {engine.title} once, and {engine.how_to_settle}.")
     else:
         yield styled(("Does not fit", "bold red"), f" on {where}: {_why_not(row, each)}.")
 

@@ -58,7 +58,8 @@ def _columns(rows: Sequence[Any], heads: set[int], *, is_new: bool) -> Iterator[
     if planned:
         yield from _PLAN_COLUMNS
         return
-    yield field_column("saving", "reduction", lambda ratio: format_ratio(ratio) if ratio else "–", spare=1)
+    saving = "saving" if len({row.model for row in rows}) == 1 else "saving over\nits own MHA"
+    yield field_column(saving, "reduction", lambda ratio: format_ratio(ratio) if ratio else "–", spare=1)
     if heads and rows[0].kv_projection_parameters:
         yield field_column("K,V weights", "kv_projection_parameters", number, spare=3 if is_new else 9)
     largest = max(row.total_bytes for row in rows) or 1

@@ -19,6 +19,7 @@ from gqa_calc.units import ceil_div
 from gqa_calc.weights import Role
 
 USUAL_SEQ = 16_384
+SMALLER_CACHE = "q8_0"
 _USUAL_TYPES = (
     "q8_0", "q6_k", "q5_k_m", "q5_k_s", "q4_k_m", "q4_k_s", "iq4_xs", "q3_k_l", "q3_k_m", "iq3_m", "iq3_xs",
     "iq3_xxs", "q2_k", "iq2_m", "iq2_xs", "iq2_xxs",
@@ -84,6 +85,19 @@ class Candidate(NamedTuple):
 class Choice(NamedTuple):
     candidates: list[Candidate]  # the best quality first
     chosen: Candidate  # where none fits, the smallest
+
+    def with_smaller_cache(self) -> Candidate | None:
+        """The choice with llama.cpp's 8-bit cache, if that allows a better type or keeps more on the GPUs."""
+        engine = self.chosen.answer.engine
+        if not isinstance(engine, LlamaCpp) or engine.deployment.kv_dtype:
+            return None
+        try:
+            others = [Candidate(each.answer.replan(kv_dtype=SMALLER_CACHE)) for each in self.candidates]
+        except InputError:  # its blocks do not divide these heads
+            return None
+        best, chosen = others[_best(others)], self.chosen
+        gains = best.bits > chosen.bits or best.offload < chosen.offload or not chosen.answer.row.fits
+        return best if gains and best.answer.row.fits else None
 
 
 def _planner(model: Model, label: str | None, typed: dict[str, Any]) -> tuple[Grid, Planner]:

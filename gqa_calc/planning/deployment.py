@@ -72,7 +72,7 @@ class Deployment:
         panel=PLANNING, many=True, choices=_gpu_names,
     )  # fmt: skip
     engine: EngineName | None = declare(
-        None, _engines, "NAME", "vllm, sglang, llama.cpp or ollama; vllm@0.19 names a version.",
+        None, _engines, "NAME", "vllm, sglang, llama.cpp, ollama or none; vllm@0.19 names a version.",
         panel=PLANNING, many=True, choices=lambda: ENGINES,
     )  # fmt: skip
     weights: str | int | None = declare(

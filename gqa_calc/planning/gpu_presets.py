@@ -65,6 +65,10 @@ def find(text: str) -> Row | None:
     if row := rows().get(SHORT_FORMS.get(text, text)):
         return row
     typed = _Name.parse(text)
+    if typed.gb and not typed.product:
+        sized = [name for name, row in rows().items() if row["sold_gb"] == typed.gb]
+        such_as = f", such as {either(sized[:8])}" if sized else ""
+        raise InputError(f"{quoted(text)} is a size, and speed depends on the device; name one{such_as}.")
     known = {name: _Name.parse(name) for name in names()}
     if exact := [name for name, parsed in known.items() if parsed == typed]:
         return find(exact[0])

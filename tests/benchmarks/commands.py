@@ -86,8 +86,8 @@ def start_up():
     lines = IMPORTS | {
         "the example": EXAMPLE,
         "fit": "fit llama3-70b --gpu h100 --seq 8k --batch 32 --tp auto --engine vllm",
-        "fit, a search of layouts": "fit deepseek-v3 --gpu h200 --seq 100k --batch 64 --tp auto --engine vllm",
-        "fit, a choice of types": "fit qwen3-30b-a3b --gpu rtx-3060-12gb --ram 32GiB --seq 32k --weights auto",
+        "fit, many layouts": "fit deepseek-v3 --gpu h200 --seq 100k --batch 64 --tp auto --engine vllm",
+        "fit, 16 types": "fit qwen3-30b-a3b --gpu rtx-3060-12gb --ram 32GiB --seq 32k --weights auto",
         "fit, this machine": "fit qwen3-8b --weights Q4_K_M --seq 8k",
         "plan": "plan llama3.3-70b --gpu h100,h200 --rate 20 --input 2k --output 500 --ttft 1s --tpot 33ms",
         "a GGUF of 152,000 tokens": "model.gguf --seq 4096",

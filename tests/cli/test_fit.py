@@ -72,3 +72,17 @@ def test_a_list_of_gpus_on_a_sweep(cli):
 )
 def test_refusals(line, cause, refusal):
     assert cause in refusal("fit", line)
+
+
+def test_a_no_is_said_beside_an_export(cli):
+    result = cli("fit llama3.1-70b --gpu h100 --csv plan.csv")
+    assert result.status == 1
+    assert "Does not fit on 1 × h100-sxm" in result.err
+
+
+def test_a_size_alone_is_answered_with_the_gpus_that_have_it(cli):
+    assert "rtx-3060-12gb" in cli("fit gpt2 --gpu 12gb").err
+
+
+def test_a_single_length_may_have_a_thousands_separator(cli):
+    assert "1,500 tokens a step" in cli("fit gpt2 --gpu l4 --engine vllm --batched-tokens 1,500").out

@@ -135,7 +135,8 @@ def main():
     print(f"START_UP_GIB = {medians}\nSGLang: no start needed over {worst:.2f} GiB more")
     errors = list(sglang_errors_left_out())
     print(
-        f"source left out, {len(errors)} starts: median {np.median(errors):.2f} GiB out, worst {max(errors):.2f}\n"
+        f"source left out, {len(errors)} starts: median {np.median(errors):.2f} GiB out,"
+        f" worst {max(errors):.2f}\n"
     )
     rows, fitted = starts(), fit_all()
     print(f"GIB_EACH = {fitted.gib_each}\nIMAGE_KIB = {fitted.image_kib}")

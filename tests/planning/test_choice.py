@@ -60,7 +60,7 @@ def test_a_repository_alone_gives_a_line_for_this_machine(hub, desktop, cli):
     status, out, err = cli("fit", REPO)
     assert status == 0
     assert all(label in out for label in TYPES)
-    assert "Recommended: Q4_K_M." in out
+    assert "Recommended: Q4_K_M," in out
     assert f"llama-server -hf {REPO}:Q4_K_M -c 16384 -np 1 -ngl 999 --n-cpu-moe " in out
     assert "Found a 3060." in err
     assert "No --seq: the choice is for 16,384 tokens." in err
@@ -130,3 +130,11 @@ def test_smaller_weights_with_a_shorter_context_are_offered_before_the_host(cli)
 
 def test_auto_is_for_one_load(refusal):
     assert "for fit alone" in refusal("llama3-8b --gpu 4090 --weights auto")
+
+
+def test_a_smaller_cache_is_pointed_out_where_it_allows_a_larger_type(cli):
+    line = "fit qwen3-32b --gpu 4090 --seq 32k --weights auto"
+    usual, smaller = (cli(line, more, "--json").json for more in ("", "--kv-dtype q8_0"))
+    assert smaller["weights_bytes"] > usual["weights_bytes"]
+    assert f"With --kv-dtype q8_0 it would be {smaller['weights'].upper()}." in cli(line).out
+    assert "With --kv-dtype" not in cli("fit qwen3-4b --gpu 4090 --weights auto").out
