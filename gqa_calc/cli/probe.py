@@ -1,10 +1,12 @@
 import gc
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gqa_calc import Model, cache_size
 from gqa_calc.cli import options as o
 from gqa_calc.cli.models import Description
 from gqa_calc.cli.report import Destinations
@@ -70,13 +72,25 @@ def command(
     if out.wants_table:
         show_probe(rows)
     for model in loaded:
-        for text in model.notes:
+        for text in (*model.notes, *_other_layers(model, rows)):
             note(f"{model.name}: {text}")
     if not seq:
         note(f"No --seq: timed at {plural(rows[0].seq, 'token')}.")
     _note_gaps(rows, opened)
     written = [_save(rows, opened, save) if save else True, _draw(rows, plot) if plot else True]
     return 0 if all(written) else 1
+
+
+def _other_layers(model: Model, rows: list["Timing"]) -> Iterator[str]:
+    """One layer stands for a model only if the others are like it."""
+    if len(set(model.layers)) == 1:
+        return
+    row = max((row for row in rows if row.model == model.name), key=lambda row: (row.seq, row.native))
+    whole = cache_size(model, row.seq, batch=row.batch, groups=row.groups or "native", kv_dtype=row.kv_dtype)
+    yield (
+        f"its {len(model.layers)} layers differ, and only the largest is timed. At {plural(row.seq, 'token')}"
+        f" they hold {whole.kv_bytes / row.kv_bytes:.1f} times its cache."
+    )
 
 
 def _note_gaps(rows: list["Timing"], device: "Device") -> None:

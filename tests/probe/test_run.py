@@ -66,6 +66,11 @@ def test_models_and_types_in_one_table(cli):
     assert max(map(len, out.splitlines())) <= 80
 
 
+def test_a_mixed_model_says_what_its_other_layers_hold(cli):
+    said = cli("probe gemma3-1b --seq 1024 --groups native --kernel fused --device cpu --json").err
+    assert f"26 layers differ, and only the largest is timed. At 1,024 tokens they hold {4 + 22 / 2}" in said
+
+
 def test_k_and_v_of_different_types_are_timed_and_broadcast():
     rows = probe(MODEL, seq=70, groups=2, kv_dtype="q8_0/q4_0,fp8", device="cpu")
     assert [row.kv_bytes for row in rows if row.seconds] == [2 * 70 * (34 + 18), 2 * 70 * 64] * 2
