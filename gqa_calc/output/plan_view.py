@@ -68,7 +68,7 @@ def show_plans(found: Sequence[Candidate]) -> None:
 
 def title(best: Candidate) -> str:
     row, prefix = best.row, best.sizing.traffic.mix.prefix
-    load = plural(row.users, "user") if row.users else f"{_digits(row.rate or 0)} requests/s"
+    load = plural(row.users, "user") if row.users else _requests(row.rate or 0)
     shared = f" ({prefix:,} shared)" if prefix else ""
     return f"{row.model} · {load} · {row.input:,.0f} tokens in{shared}, {row.output:,.0f} out"
 
@@ -113,6 +113,11 @@ def _has_targets(best: Candidate) -> bool:
 def _digits(value: float) -> str:
     """About three significant ones."""
     return f"{value:,.0f}" if value >= 99.5 else f"{value:.3g}"
+
+
+def _requests(each_second: float) -> str:
+    count = _digits(each_second)
+    return "1 request/s" if count == "1" else f"{count} requests/s"
 
 
 def seconds(value: float | None) -> str:
@@ -180,7 +185,7 @@ def _facts(best: Candidate) -> Iterator[tuple[str, str]]:
             most = f"it takes up to {plural(round(row.users * (1 + row.headroom)), 'user')}"
         else:
             bursts = best.sizing.traffic.headroom
-            load = f"{_digits((row.rate or 0) * (1 + row.headroom))} requests/s"
+            load = _requests((row.rate or 0) * (1 + row.headroom))
             most = f"it takes up to {load} ({row.headroom:+.0%}); bursts need {bursts:+.0%}"
         yield "Headroom", most
 

@@ -32,31 +32,31 @@ class Kernels(NamedTuple):
 
 # vLLM and SGLang
 SERVER = Kernels(
-    bandwidth=0.899,  # fitted to llama.cpp, whose single streams show it most plainly
+    bandwidth=0.891,  # fitted to llama.cpp, whose single streams show it most plainly
     arithmetic=0.716,
-    expert_arithmetic=0.298,
-    link=0.538,
-    layer_us=41.9,
-    expert_layer_us=46.6,
+    expert_arithmetic=0.299,
+    link=0.537,
+    layer_us=40.9,
+    expert_layer_us=47.3,
     mixer_layer_us=13.8,
     amd_mixer_layer_us=279,
-    all_reduce_us=8.14,
-    sequence_us=14.5,
-    unpack_ps=0.0281,
+    all_reduce_us=8.33,
+    sequence_us=14.3,
+    unpack_ps=0.0283,
     dispatch_copies=12.1,
-    routing_skew=0.917,
+    routing_skew=0.914,
     batch_slowdown=0,
     attention=AttentionKernel(bandwidth=0.858, arithmetic=0.229, value_flops=83.0),
 )
 # With no engine named: gpt-fast, which compiles a whole step
-COMPILED = SERVER._replace(bandwidth=0.758, expert_layer_us=0, unpack_ps=0.0817)
+COMPILED = SERVER._replace(bandwidth=0.755, expert_layer_us=0, unpack_ps=0.0818)
 LLAMA_CPP = SERVER._replace(
-    layer_us=66.9,
+    layer_us=65.2,
     expert_layer_us=0,
     amd_mixer_layer_us=SERVER.mixer_layer_us,
-    unpack_ps=0.115,
-    routing_skew=0.642,
-    batch_slowdown=0.093,
-    attention=AttentionKernel(bandwidth=0.699, arithmetic=SERVER.arithmetic, value_flops=0),
+    unpack_ps=0.136,
+    routing_skew=0.701,
+    batch_slowdown=0.0646,
+    attention=AttentionKernel(bandwidth=0.7, arithmetic=SERVER.arithmetic, value_flops=0),
     pipelines=False,
 )

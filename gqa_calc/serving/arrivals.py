@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gqa_calc.errors import InputError, quoted
 
 MAX_MINUTES = 366 * 24 * 60  # distinct minutes that have a request
+_HALF_A_DAY = 12 * 3600
 _EPOCH = datetime(1970, 1, 1)
 _UNITS = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "ns": 1e-9}
 _LOCAL_TIME = re.compile(
@@ -37,6 +38,7 @@ class Arrivals:
         self._unit_seconds = unit_seconds
         self._minutes: dict[tuple[str, float], int] = {}
         self._ends: dict[str, list[float]] = {}  # the first and last time on each date as written
+        self._last_clock: float | None = None
 
     def add(self, cell: object) -> None:
         if type(cell) is int and self._unit_seconds and 0 <= cell < 1e19:
@@ -67,10 +69,18 @@ class Arrivals:
         except InputError:
             raise
         except ValueError:
-            return _local_time(text)
+            return self._local(text)
         if moment.tzinfo:
             return "", (moment - _EPOCH.replace(tzinfo=UTC)).total_seconds()
         return "", (moment - _EPOCH).total_seconds()
+
+    def _local(self, text: str) -> tuple[str, float]:
+        date, seconds = _local_time(text)
+        if not date:
+            if self._last_clock is not None and abs(seconds - self._last_clock) > _HALF_A_DAY:
+                raise InputError(f"{quoted(text)} has no date, and the times seem to pass midnight; {_FIX}.")
+            self._last_clock = seconds
+        return date, seconds
 
     def _number(self, value: float) -> float:
         if not 0 <= value < 1e19:
@@ -88,6 +98,8 @@ class Arrivals:
         span = self._span_seconds()
         if not span:
             raise InputError("all requests have the same time, which gives no rate; give --rate or --users.")
+        if span > 60 * MAX_MINUTES:
+            raise InputError("two times are over the limit of a year apart; look for a stray one, such as 0.")
         mean = (sum(self._minutes.values()) - 1) / span
         return Rates(mean, max(mean, max(self._minutes.values()) / 60))
 

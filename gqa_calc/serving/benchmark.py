@@ -102,7 +102,7 @@ def _number(result: dict[str, Any], key: str, least: float = 1e-6) -> float:
 
 def _run(result: dict[str, Any]) -> Run:
     completed = _number(result, "completed", 1)
-    if result.get("failed") and _number(result, "failed") > completed / 20:
+    if result.get("failed") and _number(result, "failed", 0) > completed / 20:
         raise InputError(f"{result['failed']} of its requests failed; mend that, and run it again.")
     input, output = (
         _number(result, f"total_{side}_tokens", completed) / completed for side in ("input", "output")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from math import ceil, erfc, exp, log1p, sqrt
+from math import ceil, erfc, exp, log, log1p, sqrt
 from statistics import NormalDist
 from typing import Self
 
@@ -71,6 +71,12 @@ class Mix:
             tokens = own * (_NORMAL.cdf(high - sigma) - _NORMAL.cdf(low - sigma)) / share
             slices.append((share, self.prefix + ceil(tokens)))
         return slices
+
+    def share_over(self, tokens: int) -> float:
+        """Of the requests, those whose input and output together are longer, if their sum is lognormal."""
+        varying = self.input - self.prefix + self.output
+        sigma = sqrt(log1p((self.input_variance + self.output_variance) / varying**2))
+        return _NORMAL.cdf(-log((tokens - self.prefix) / varying) / sigma - sigma / 2) if sigma else 0
 
     def cached(self, cache_tokens: float) -> float:
         """The mean input tokens that a prefix cache of this size need not prefill."""

@@ -20,7 +20,7 @@ _PEAK_DEVIATIONS = NormalDist().inv_cdf(PEAK_QUANTILE)
 class Scheduling(NamedTuple):
     """Fitted by tests/oracles/fit_speed.py."""
 
-    front_end_seconds: float = 0.032  # HTTP, tokenizing and the scheduler, before the first token
+    front_end_seconds: float = 0.0319  # HTTP, tokenizing and the scheduler, before the first token
     first_wave_share: float = 0.0969  # of the other users, ahead in the queue because all started at once
     wave_chunks: float = 4.06  # batches of prefill ahead of a user in lockstep, under chunked prefill
     launch_seconds: float = 1.77e-3  # for each layer of a prefill that runs alone, without CUDA graphs

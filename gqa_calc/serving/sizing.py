@@ -28,8 +28,8 @@ class Uncertainty(NamedTuple):
     first_token: float  # TTFT's further error, to either side
 
 
-ESTIMATED = Uncertainty(margin=1.14, fast=0.78, slow=1.30, first_token=1.5)
-CALIBRATED = Uncertainty(margin=1.06, fast=0.88, slow=1.11, first_token=1.5)
+ESTIMATED = Uncertainty(margin=1.14, fast=0.78, slow=1.29, first_token=1.5)
+CALIBRATED = Uncertainty(margin=1.06, fast=0.89, slow=1.11, first_token=1.5)
 NEAR_IDLE = 1.15  # a target that is out of reach is replaced by this many times an idle server's figure
 
 

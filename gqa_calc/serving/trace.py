@@ -21,19 +21,27 @@ MAX_TITLE_LINES = 30  # above the header
 # Names are compared in lower case, without spaces and punctuation.
 _COUNT = r"(?:tokens?(?:count)?|len(?:gth)?s?)"
 _NAMES = {
-    "input": rf"(?:num|usage)?(?:input|prompt|context|prefill|request){_COUNT}|tokensin|isl",
-    "output": rf"(?:num|usage)?(?:output|completion|generat(?:ed|ion)|decode|response){_COUNT}|tokensout|osl",
+    "input": rf"(?:num|usage)?(?:input|prompt|context|prefill|request){_COUNT}|tokens(?:in|prompt)|isl",
+    "output": rf"(?:num|usage)?(?:output|completion|generat(?:ed|ion)|decode|response){_COUNT}"
+    r"|tokens(?:out|completion)|osl",
     "time": r"(?:(?:arrival|start|request)?time(?:stamp)?|ts|arrival|arrivedat|created(?:at)?|datetime)"
     r"(?:utc|s|sec|seconds|ms|milliseconds|us|ns)?",
 }
 _BARE_NAMES = {"input": "input|prompt", "output": "output|completion", "time": "date"}  # if nothing is better
+_MAY_BE_LATENCY = r"(?:request)?time(?:s|sec|seconds|ms|milliseconds|us|ns)?"
+# Anthropic's and Bedrock's input_tokens leave these out. OpenAI's prompt_tokens do not.
+_CACHED_INPUT, _UNCACHED_INPUT = (
+    r"(?:usage)?cache(?:read|creation|write)(?:input)?tokens",
+    r"(?:usage)?inputtokens",
+)
+_REQUEST_COUNT = r"(?:n|num|nummodel|total)?requests|requestcount"
 _NO_COLUMNS = (
     "found no columns for the lengths of requests; name them input_tokens and output_tokens,"
     " in a CSV or JSON Lines file saved as UTF-8."
 )
 
-# A line's number, then its input, output, time and block hashes as they are written
-Request = tuple[int, Any, Any, Any, Any]
+# A line's number, then its input, cached input, output, time and block hashes as they are written
+Request = tuple[int, Any, Iterable[Any], Any, Any, Any]
 
 
 class Trace(NamedTuple):
@@ -48,6 +56,7 @@ class _Columns(NamedTuple):
     output: str
     time: str | None
     date: str | None  # where it stands apart from the time
+    cached: tuple[str, ...]  # parts of the prompt that are counted apart from the input
 
     @property
     def unit_seconds(self) -> float | None:
@@ -93,9 +102,15 @@ def _find_columns(names: Iterable[str]) -> _Columns | None:
     for role in ("input", "output"):
         if len(found[role]) > 1:
             raise InputError(f"{either(map(quoted, found[role][:4]))} could be the {role}; keep one column.")
-    time = next(iter(found["time"]), None)
+    if counts := matching(_REQUEST_COUNT):
+        raise InputError(
+            f"with its column {quoted(counts[0])}, each row is a sum of requests; export one row for each"
+            " request, or give --rate, --input and --output."
+        )
+    time = min(found["time"], key=matching(_MAY_BE_LATENCY).__contains__, default=None)
     date = next((name for name in matching("date") if name != time), None)
-    return _Columns(found["input"][0], found["output"][0], time, date)
+    cached = matching(_CACHED_INPUT) if found["input"] == matching(_UNCACHED_INPUT) else []
+    return _Columns(found["input"][0], found["output"][0], time, date, tuple(cached))
 
 
 def _csv_requests(head: list[str], rest: Iterator[str]) -> tuple[_Columns, Iterator[Request]]:
@@ -109,7 +124,8 @@ def _csv_requests(head: list[str], rest: Iterator[str]) -> tuple[_Columns, Itera
 
 
 def _csv_rows(rows: Any, header: list[str], columns: _Columns, lines_above: int) -> Iterator[Request]:
-    input, output, time, date = (header.index(name) if name else None for name in columns)
+    input, output, time, date = (header.index(name) if name else None for name in columns[:4])
+    cached = [header.index(name) for name in columns.cached]
     usual_limit = csv.field_size_limit(MAX_LINE_CHARACTERS)  # a column may hold the prompts' text
     try:
         for row in rows:
@@ -124,7 +140,7 @@ def _csv_rows(rows: Any, header: list[str], columns: _Columns, lines_above: int)
                 moment = None if time is None else row[time]
                 if date is not None and moment and len(moment) < 16:
                     moment = f"{row[date]} {moment}"
-                yield line, row[input], row[output], moment, None
+                yield line, row[input], cached and [row[each] for each in cached], row[output], moment, None
     except csv.Error as error:
         raise InputError(f"line {lines_above + rows.line_num}: {error}; check its quotes.") from None
     finally:
@@ -136,9 +152,16 @@ def _json_requests(head: list[str], rest: Iterator[str]) -> tuple[_Columns, Iter
     first = next(records)
     if not (columns := _find_columns(first[1])):
         raise InputError(_NO_COLUMNS)
-    input, output, time, _ = columns
+    input, output, time, _, cached = columns
     return columns, (
-        (line, record.get(input), record.get(output), record.get(time), record.get("hash_ids"))
+        (
+            line,
+            record.get(input),
+            map(record.get, cached),
+            record.get(output),
+            record.get(time),
+            record.get("hash_ids"),
+        )
         for line, record in chain([first], records)
     )
 
@@ -180,9 +203,11 @@ def _summarise(requests: Iterator[Request], arrivals: Arrivals | None, longest_a
     all_inputs = all_outputs = 0
     held = held_squared = 0.0  # a request's length and its square, summed over its decode steps
     reuse = Reuse()
-    for line, input_cell, output_cell, moment, hashes in requests:
+    for line, input_cell, cached_cells, output_cell, moment, hashes in requests:
         try:
             input, output = _tokens(input_cell), _tokens(output_cell)
+            for cell in cached_cells:
+                input += _tokens(cell or 0)
             if input == all_inputs and output == all_outputs and count > 2:
                 continue  # a spreadsheet's row of totals
             all_inputs, all_outputs = all_inputs + input, all_outputs + output

@@ -46,6 +46,10 @@ def traffic_of(workload: Workload, model: Model, max_seq: int | None) -> Traffic
         share = "the longest" if workload.trace or not mix.spread else f"{LONGEST_QUANTILE:.1%} of them"
         why = f"which holds {share}" if seq >= mix.longest else "the model's maximum"
         notes.append(f"No --seq: requests of up to {seq:,} tokens are accepted, {why}.")
+    if not workload.trace and (refused := mix.share_over(seq)) >= 0.005:
+        notes.append(
+            f"At this spread, {refused:.0%} of requests pass {seq:,} tokens and would be cut or refused."
+        )
     return Traffic(mix, seq, rate, workload.users, 0 if workload.users else headroom, notes)
 
 

@@ -150,6 +150,10 @@ def test_engines_are_compared(cli):
     assert "--engine" in out
 
 
+def test_a_tail_past_the_longest_request_is_told(cli):
+    assert "of requests pass 4,096 tokens" in cli(LINE, "--gpu h200 --seq 4k").err
+
+
 def test_nothing_meets_the_targets(cli):
     status, out, _ = cli(LINE, "--gpu h100,b200 --tpot 3ms")
     assert status == 1

@@ -121,6 +121,7 @@ def test_a_running_request_is_longer_than_the_mean_one():
     mix = Mix.lognormal(2000, 500, 1, prefix=1500)
     assert mix.resident == pytest.approx(resident, rel=0.02) == 2000 + 500
     assert sum(share * length for share, length in mix.slices) == pytest.approx(mix.resident, abs=1)
+    assert mix.share_over(3500) == pytest.approx(fmean(sum(each) > 3500 for each in drawn), rel=0.15)
     assert 0.0002 < fmean(input + output > mix.longest for input, output in drawn) < 0.002
 
 

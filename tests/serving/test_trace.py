@@ -28,6 +28,10 @@ def _lines(*records):
     return "\n".join(map(json.dumps, records))
 
 
+def _cached(tokens):
+    return {"cache_read_input_tokens": tokens - 100, "cache_creation_input_tokens": 100}
+
+
 _ROWS = ((40, 1024, 100), (45, 200, 300), (50, 576, 200))
 SAVED = {
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -54,6 +58,22 @@ SAVED = {
             for t, i, o in _ROWS
         )
     ),
+    "Anthropic": _lines(
+        *(
+            {"ts": 1700000000 + t, "usage": {"input_tokens": 20, "output_tokens": o, **_cached(i - 20)}}
+            for t, i, o in _ROWS
+        )
+    ),
+    "LiteLLM": _lines(
+        *(
+            {"ts": 1700000000 + t, "prompt_tokens": i, "completion_tokens": o, **_cached(i)}
+            for t, i, o in _ROWS
+        )
+    ),
+    "cached apart": "time_s,Input tokens,Cache read tokens,Output tokens\n"
+    "0,24,1000,100\n5,200,,300\n10,76,500,200",
+    "a latency first": "time_ms,created_at,tokens_prompt,tokens_completion\n"
+    + "".join(f"{o * 9},{1700000000 + t},{i},{o}\n" for t, i, o in _ROWS),
     "zones": "time,input,output\n2023-11-16T18:15:40Z,1024,100\n2023-11-16T19:15:45+01:00,200,300\n"
     "2023-11-16T13:15:50-05:00,576,200",
 }
@@ -80,6 +100,9 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(how, write):
         ("time,input,output\n0,5,6\n9,5,6\n", "has no unit"),
         ("time,input,output\n15:46.7,5,6\n", "not a whole date"),
         ("time,input,output\n1/2/2024 10:00,5,6\n1/3/2024 10:00,5,6\n", "day or the month"),
+        ("time,input,output\n23:59:58,5,6\n00:00:01,5,6\n", "line 3: .* pass midnight"),
+        ("time,input,output\n1700000000,5,6\n0,5,6\n", "a year apart"),
+        ("start_time,num_model_requests,input_tokens,output_tokens\n1700000000,30,5,6\n", "sum of requests"),
         ("time_s,input,output\n3,5,6\n3,5,6\n", "same time"),
         ('{"input": 5, "output": 6}\n{"input": 5', "line 2"),
         ('{"input": 5, "output": 6}\n' + "[" * 100_000, "line 2"),
