@@ -57,8 +57,7 @@ def command(
 
 
 def _report(answer: Answer, out: Destinations, **more: object) -> int:
-    row, others = answer.row, [] if answer.row.fits else list(changes(answer))
-    others.sort(key=lambda change: "ram" in change.options)  # the slowest goes last
+    row, others = answer.row, [] if answer.row.fits else changes(answer)
     out.export_one(row, [row.model, row.gpu], changes=[change.options for change in others], **more)
     if out.wants_table:
         show_fit(answer, others)

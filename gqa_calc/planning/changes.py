@@ -11,6 +11,8 @@ from gqa_calc.planning.record import Fit
 from gqa_calc.units import ceil_div
 
 _STAGES = (1, 2, 3, 4, 8, 16)
+_USUAL_RAM, _SMALLEST_WEIGHTS = "32GiB", "IQ2_XXS"
+_USABLE_TOKENS_PER_S = 5
 
 
 class Change(NamedTuple):
@@ -91,6 +93,33 @@ def _first_that_fits(answer: Answer, remedy: Remedy) -> Change | None:
     return None
 
 
+def _recommended(answer: Answer) -> Change | None:
+    """On a desktop, what --weights auto chooses: on the GPUs alone, or else with a usual amount of RAM."""
+    row, engine, _ = answer
+    asked = engine.deployment
+    may_use_llama_cpp = engine.splits_by_layers or not asked.engine
+    if asked.weights or not (engine.machine.is_desktop and may_use_llama_cpp):
+        return None
+    from gqa_calc.planning.choice import among_types
+
+    typed = {"gpu": asked.gpu, "engine": row.engine, "ram": asked.ram, "kv_dtype": row.kv_dtype}
+    typed |= {"groups": asked.groups or "native", "seq": row.seq, "batch": row.batch}
+    may_add_ram = not (engine.machine.host or engine.gpu.shared_memory)
+    for more in ({}, {"ram": _USUAL_RAM}) if may_add_ram else ({},):
+        with suppress(InputError):
+            if not answer.replan_if_fits(weights=_SMALLEST_WEIGHTS, **more):
+                continue
+            options = {"weights": among_types(asked.model, typed | more).chosen.label.upper(), **more}
+            change = _first_that_fits(answer, ("recommended weights", [options]))
+            if change and not (more and _is_slow(change.row)):
+                return change
+    return None
+
+
+def _is_slow(row: Fit) -> bool:
+    return (row.decode_tokens_per_s_per_user or 0) < _USABLE_TOKENS_PER_S
+
+
 def _first_steps(answer: Answer) -> Iterator[tuple[str, dict[str, Any]]]:
     """Changes that make room on the same machine, the mildest first."""
     engine, count = answer.engine, len(answer.engine.machine.gpus)
@@ -115,10 +144,14 @@ def _with_a_smaller_load(answer: Answer) -> Change | None:
 
 def changes(answer: Answer) -> list[Change]:
     """For a load that does not fit, the first change of each kind that would."""
-    found = [change for remedy in _remedies(answer) if (change := _first_that_fits(answer, remedy))]
+    found, remedies = [], list(_remedies(answer))
+    if recommended := _recommended(answer):
+        found.append(recommended)
+        remedies = [(what, candidates) for what, candidates in remedies if what != "smaller weights"]
+    found += [change for remedy in remedies if (change := _first_that_fits(answer, remedy))]
     if any(set(each.options) == {"weights"} for each in found):  # so the context need not be cut as well
-        return [each for each in found if set(each.options) != {"weights", "seq"}]
+        found = [each for each in found if set(each.options) != {"weights", "seq"}]
     needs_more_gpus = all(each.row.gpus > answer.row.gpus for each in found)
     if needs_more_gpus and (change := _with_a_smaller_load(answer)):
         found.append(change)
-    return found
+    return sorted(found, key=lambda each: set(each.options) == {"ram"})  # the slowest goes last

@@ -68,8 +68,10 @@ class Search:
     def rules_out(self, seq: int, batch: int) -> bool:
         """Whether the load is known not to fit, without a look at more GPUs than may be used."""
         if self._is_auto:
-            allowed = (self._replica(each) for each in self._layouts if each.gpus <= self._most_gpus)
-            return not any(replica and replica.holds(seq) for replica in allowed)
+            allowed = [each for each in self._layouts if each.gpus <= self._most_gpus]
+            if self._engine.splits_by_layers and self._engine.machine.is_uniform:
+                allowed = allowed[:1] + allowed[-1:]  # past two, each further GPU only adds room
+            return not any(replica and replica.holds(seq) for replica in map(self._replica, allowed))
         ranks = (self._replicas or 1) * self.asked.layout.dp
         return self.asked.holds(seq) * ranks < batch
 

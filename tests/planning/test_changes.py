@@ -1,5 +1,7 @@
 """What `fit` offers for a load that does not fit."""
 
+import pytest
+
 from gqa_calc import fit
 
 
@@ -24,7 +26,9 @@ def test_a_context_of_a_few_tokens_is_not_offered_for_a_long_one(cli):
 
 
 def test_the_context_is_not_cut_where_smaller_weights_are_enough(cli):
-    found = offered(cli, "qwen3-14b --gpu 4090 --engine llama.cpp --seq 40k --kv-dtype q8_0 --batch 3")
+    found = offered(
+        cli, "qwen3-14b --gpu 4090 --weights bf16 --engine llama.cpp --seq 40k --kv-dtype q8_0 --batch 3"
+    )
     assert {"weights": "Q6_K"} in found
     assert not [each for each in found if {"weights", "seq"} <= set(each)]
 
@@ -43,4 +47,20 @@ def test_a_set_s_idle_gpus_are_named_and_offered(cli):
 
 
 def test_a_mac_is_not_offered_more_gpus(cli):
-    assert offered(cli, "llama3.1-405b --gpu m3-ultra-512gb --seq 8k") == [{"weights": "fp8"}]
+    assert offered(cli, "llama3.1-405b --gpu m3-ultra-512gb --seq 8k") == [{"weights": "Q8_0"}]
+
+
+@pytest.mark.parametrize(
+    ("line", "ram"),
+    [
+        ("--gpu rtx-3060-12gb", "32GiB"),
+        ("--gpu rtx-3060-12gb --ram 32GiB", None),
+        ("--gpu m3-pro-36gb", None),
+    ],
+)
+def test_a_desktop_is_first_offered_what_auto_recommends(cli, line, ram):
+    line = f"qwen3-30b-a3b --seq 32k {line}"
+    first, *others = offered(cli, line)
+    auto = cli("fit", line, "--weights auto --json", f"--ram {ram}" if ram else "").json
+    assert (first["weights"].lower(), first.get("ram")) == (auto["weights"], ram)
+    assert not [each for each in others if set(each) == {"weights"}]
