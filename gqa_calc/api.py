@@ -131,14 +131,16 @@ def choose_file(source: Source, typed: dict[str, Any], *, assume_plain: bool = F
     return among_files(files, typed, assume_plain=assume_plain)
 
 
-def plan(model: Model | Source, gpu: Any = None, **options: Any) -> "list[Plan]":
+def plan(model: Models, gpu: Any = None, **options: Any) -> "list[Plan]":
     """Deployments for some traffic, the best first: the cheapest that meets the targets.
+
+    With several models, each one's follow in turn.
 
     It takes the options of `gqa-calc plan`, such as `rate=20`, `input="2k"`, `output=500` and `tpot="33ms"`.
     """
-    from gqa_calc.serving.search import search
+    from gqa_calc.serving.search import search_each
     from gqa_calc.serving.workload import Workload
 
     check_names("plan", options, Workload, Axes, Deployment)
-    (loaded,) = load_models([model], exact_weights=True)
-    return [each.row for each in search(loaded, {"gpu": gpu, **options})]
+    searches = search_each(load_models(model, exact_weights=True), {"gpu": gpu, **options})
+    return [each.row for found in searches for each in found]

@@ -29,13 +29,14 @@ def plot_plans(found: Sequence[Candidate], path: Path) -> None:
     if not best.sizing.starts:
         raise InputError("No layout holds the model, so there is nothing to draw; leave out --plot.")
     varying = [label for label in _LABELS if len({label(each.row) for each in starting}) > 1]
-    if varying:  # the best layout of each
+    compares_types = bool(varying)
+    if len({each.row.engine for each in starting}) > 1:
+        varying.append(lambda row: row.engine)
+    if compares_types:  # the best layout of each
         starting = list(
             {tuple(label(each.row) for label in varying): each for each in starting[::-1]}.values()
         )
         starting.sort(key=lambda each: (-(each.row.groups or 0), each.row.kv_dtype))
-    if len({each.row.engine for each in found}) > 1:
-        varying.append(lambda row: row.engine)
     drawn = starting[:MAX_CURVES]
     if best not in drawn:
         drawn[-1] = best
@@ -57,8 +58,8 @@ def plot_plans(found: Sequence[Candidate], path: Path) -> None:
             )
         choice = height(best, (best.row.output_tokens_per_s or 1) / best.row.gpus)
         _mark(axes, best, choice)
-        end = f", until TTFT passes {seconds(ttft)}" if isfinite(ttft := best.sizing.targets.ttft) else ""
-        axes.set_xlabel(f"tokens/s for a user (each curve runs left as the load grows{end})")
+        end = f", up to a TTFT of {seconds(ttft)}" if isfinite(ttft := best.sizing.targets.ttft) else ""
+        axes.set_xlabel(f"tokens/s for a user\n(load grows to the left{end})")
         axes.set_xlim(left=0)
         if best.sizing.price:
             _cost_axis(axes, choice)

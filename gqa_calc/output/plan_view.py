@@ -7,16 +7,18 @@ from typing import NamedTuple
 from rich.table import Table
 from rich.text import Text
 
+from gqa_calc.options import spelled
 from gqa_calc.output.axes import layout_words, short_layout
 from gqa_calc.output.console import Column, rate, show, styled, table, tables
 from gqa_calc.output.fit_view import show_launch
 from gqa_calc.serving.benchmark import RESULT_FILE
 from gqa_calc.serving.record import Plan
 from gqa_calc.serving.search import Candidate
-from gqa_calc.serving.sizing import Sizing
+from gqa_calc.serving.sizing import NEAR_IDLE, Sizing, Targets
 from gqa_calc.units import plural
 
 MAX_RUNNERS_UP = 6
+HOURS_A_MONTH = 730
 _LIMITS = {
     "cache": "the size of the cache",
     "cap": "the engine's cap on sequences, which --max-sequences raises",
@@ -43,9 +45,10 @@ def chosen(found: Sequence[Candidate]) -> Candidate:
 def show_plans(found: Sequence[Candidate]) -> None:
     best = chosen(found)
     row = best.row
-    show(styled((title(best), "bold")), "", _verdict(best, found))
+    show(styled((title(best), "bold")), "", verdict(found))
     if best.sizing.starts:
         show("", _figures(best), "", *(f"{label:10}{text}" for label, text in _facts(best)))
+        show(*(styled((text, "yellow")) for text in _tight_targets(best.sizing)))
     rows = [each.row for each in found]
     compares_engines = len({each.engine for each in rows}) > 1
     labels = [_GPU, _ENGINE] if compares_engines else [_GPU]
@@ -58,10 +61,11 @@ def show_plans(found: Sequence[Candidate]) -> None:
         ordered = sorted(variants.values(), key=lambda each: (-(each.groups or 0), each.kv_dtype))
         show("", "The best for each cache and weights:")
         show(*tables(labels, _variant_columns(ordered), ordered, lambda each: each is row))
+        show(styled(("Full load is the most that meets the targets; a million is of output tokens.", "dim")))
     if row.command and row.verdict == "fits":
         show_launch(row.command, row.replicas, best.sizing.engine.launch_notes(best.sizing.replica, row.seq))
     if row.benchmark_command and row.verdict == "fits" and not row.calibrated:
-        fixed = _fixed_options(row) + (f" --engine {row.engine}" if compares_engines else "")
+        fixed = _fixed_options(row, rows)
         show("", f"Check one replica, then plan with {fixed} --calibrate {RESULT_FILE}:")
         show(styled((row.benchmark_command, "cyan")), wrap=False)
 
@@ -77,7 +81,8 @@ def _variant(row: Plan) -> tuple[int | None, str, str | None]:
     return row.groups, row.kv_dtype, row.weights
 
 
-def _verdict(best: Candidate, found: Sequence[Candidate]) -> Text:
+def verdict(found: Sequence[Candidate]) -> Text:
+    best = chosen(found)
     row = best.row
     fleet = f"{row.gpus:,} × {row.gpu} under {row.engine}"
     if row.gpus > 1:
@@ -92,7 +97,10 @@ def _verdict(best: Candidate, found: Sequence[Candidate]) -> Text:
             return styled(
                 ("Meets the targets" if _has_targets(best) else "Serves it", "bold green"), f": {fleet}."
             )
-        return styled(("Cheapest" if row.cost_per_hour else "Fewest GPUs", "bold green"), f": {fleet}.")
+        heading = "Cheapest" if row.cost_per_hour else "Fewest GPUs"
+        if row.native and not found[0].row.native:
+            heading += " at the published g"
+        return styled((heading, "bold green"), f": {fleet}.")
     why = _MISSES[row.miss][1]
     if row.verdict == "no":
         why = (
@@ -132,6 +140,11 @@ def _money(value: float | None) -> str:
     return f"{value:.2g}" if value < 0.1 else f"{value:,.{2 if value < 1000 else 0}f}"
 
 
+def _million(row: Plan) -> float | None:
+    """A server that does not carry the traffic has no cost for its tokens."""
+    return None if row.miss in ("memory", "overload") else row.cost_per_million_tokens
+
+
 class _Figure(NamedTuple):
     label: str
     estimate: str
@@ -159,7 +172,15 @@ def _figures(best: Candidate) -> Table:
     if best.row.cost_per_hour:
         figures += [
             figure("Cost an hour", "cost_per_hour", _money),
+            figure("Cost a month", "cost_per_hour", lambda cost: _money(HOURS_A_MONTH * cost)),
+        ]
+    if _million(best.row):
+        thousands = best.row.output / 1000  # millions of tokens in a thousand requests
+        figures += [
             figure("Cost a million output tokens", "cost_per_million_tokens", _money),
+            figure(
+                "Cost for 1,000 requests", "cost_per_million_tokens", lambda cost: _money(thousands * cost)
+            ),
         ]
     columns: list[Column[_Figure]] = [
         Column("", lambda each: each.label, left=True),
@@ -180,14 +201,29 @@ def _facts(best: Candidate) -> Iterator[tuple[str, str]]:
     yield "Cache", f"{row.cache_use:.0%} full on average, {peak} at its peak; {running}"
     if row.cached_input_share:
         yield "Prefixes", f"{row.cached_input_share:.0%} of the input is found in the cache"
+    slower = f"{best.sizing.uncertainty.margin - 1:.0%} slower"
+    if row.meets:
+        case = best.sizing.deciding
+        load = "" if row.users else f"a burst of {best.sizing.traffic.headroom:+.0%}, "
+        yield "Sized for", f"{load}running {slower}: TTFT {seconds(case.ttft)}, TPOT {seconds(case.tpot)}"
     if row.headroom is not None:
-        if row.users:
-            most = f"it takes up to {plural(round(row.users * (1 + row.headroom)), 'user')}"
-        else:
-            bursts = best.sizing.traffic.headroom
-            load = _requests((row.rate or 0) * (1 + row.headroom))
-            most = f"it takes up to {load} ({row.headroom:+.0%}); bursts need {bursts:+.0%}"
-        yield "Headroom", most
+        most = (row.users or row.rate or 0) * (1 + row.headroom)
+        load = plural(round(most), "user") if row.users else _requests(most)
+        yield "Headroom", f"up to {load} ({row.headroom:+.0%}), if it runs {slower}"
+
+
+def _tight_targets(sizing: Sizing) -> Iterator[str]:
+    """A target near what an idle server gives is met only by many servers that are nearly idle."""
+    for name, target, idle in zip(Targets._fields, sizing.targets, sizing.idle, strict=True):
+        near = f"An idle server's {name.upper()}, with the margin, is {seconds(idle)}"
+        if idle > target and not sizing.capacity:
+            is_sized = not sizing.engine.deployment.replicas
+            yield near + (f", so this is sized for {seconds(NEAR_IDLE * idle)}." if is_sized else ".")
+        elif idle > 0.6 * target and sizing.replicas > 1:
+            gpus = sizing.gpus_for(sizing.targets._replace(**{name: 2 * target}))
+            if gpus and gpus < 0.75 * sizing.gpus:
+                looser = f"--{name} {seconds(2 * target).replace(' ', '')}"
+                yield f"{near}. With {looser}, this layout takes {plural(gpus, 'GPU')}."
 
 
 def _runners_up(rivals: list[Plan]) -> list[Plan]:
@@ -208,7 +244,7 @@ _FLEET: list[Column[Plan]] = [
     Column("layout", short_layout, left=True),
 ]
 _LIMIT: Column[Plan] = Column("limit", _outcome, left=True)
-_MILLION: Column[Plan] = Column("cost a\nmillion", lambda row: _money(row.cost_per_million_tokens))
+_MILLION: Column[Plan] = Column("cost a\nmillion", lambda row: _money(_million(row)))
 
 
 def _rival_columns(best: Plan) -> list[Column[Plan]]:
@@ -218,7 +254,10 @@ def _rival_columns(best: Plan) -> list[Column[Plan]]:
         Column("TPOT", lambda row: seconds(row.tpot_seconds)),
     ]
     if best.cost_per_hour:
-        columns += [Column("cost an\nhour", lambda row: _money(row.cost_per_hour)), _MILLION]
+        columns += [
+            Column("cost an\nhour", lambda row: _money(None if row.miss == "memory" else row.cost_per_hour)),
+            _MILLION,
+        ]
     return [*columns, _LIMIT]
 
 
@@ -238,9 +277,15 @@ def _variant_columns(rows: list[Plan]) -> list[Column[Plan]]:
     return [*varying, *_FLEET, full, _LIMIT]
 
 
-def _fixed_options(row: Plan) -> str:
+def _fixed_options(row: Plan, rows: list[Plan]) -> str:
+    """All that was searched or compared, as it is in this row."""
     others = [f"--{name} {size}" for name in ("dp", "pp") if (size := getattr(row, name)) > 1]
-    return " ".join([f"--gpu {row.gpu} --tp {row.tp}", *others, *(["--ep"] if row.ep else [])])
+    if row.ep:
+        others.append("--ep")
+    for name in ("engine", "weights", "kv_dtype", "groups"):
+        if getattr(row, name) and len({getattr(each, name) for each in rows}) > 1:
+            others.append(f"{spelled(name)} {str(getattr(row, name)).replace(' ', '')}")
+    return " ".join([f"--gpu {row.gpu} --tp {row.tp}", *others])
 
 
 def assumptions(found: Sequence[Candidate]) -> list[str]:

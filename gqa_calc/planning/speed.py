@@ -16,7 +16,7 @@ from gqa_calc.planning.placement import Layout, Replica, Stage
 from gqa_calc.planning.weights import head_bytes
 from gqa_calc.weights import Role, Size
 
-LOW, HIGH = 0.73, 1.165  # the likely range of decode speed, around the estimate
+LOW, HIGH = 0.76, 1.21  # the likely range of decode speed, around the estimate
 ASSUMED_LINK_BYTES_PER_S = 32e9  # PCIe 4.0 x16
 NETWORK_BYTES_PER_S = 50e9  # between nodes, for each GPU: 400 Gb/s InfiniBand
 UNABSORBED_SHARE = 0.3  # of a latent's decode arithmetic, in a prefill: (192 + 128) / (576 + 512)

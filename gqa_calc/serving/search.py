@@ -33,6 +33,16 @@ class Candidate(NamedTuple):
     sizing: Sizing
 
 
+def search_each(models: list[Model], typed: Typed) -> list[list[Candidate]]:
+    if len(models) > 1:
+        sizes = [each for each in parse(Deployment, typed).get("weights", []) if isinstance(each, int)]
+        if sizes or typed.get("calibrate") or typed.get("kv_budget"):
+            raise InputError(
+                "--calibrate, --kv-budget and a size for --weights are one model's; name one MODEL."
+            )
+    return [search(model, typed) for model in models]
+
+
 def search(model: Model, typed: Typed) -> list[Candidate]:
     if given := [name for name in NOT_PLANNED if typed.get(name)]:
         raise InputError(f"{spelled(given[0])} is not part of a plan for traffic; leave it out, or use fit.")

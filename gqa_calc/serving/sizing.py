@@ -114,14 +114,27 @@ class Sizing:
         return self.capacity_of(self._promising, self.targets)
 
     @cached_property
+    def idle(self) -> Targets:
+        """The least TTFT and TPOT that can be promised. Beside any other request, a step is under way."""
+        alone = self.under(self._promising, 1e-9)
+        return Targets(alone.ttft + alone.tpot, alone.tpot)
+
+    @cached_property
     def _reachable(self) -> Targets:
         if self.capacity:
             return self.targets
-        idle = self.under(self._promising, 1e-9)
-        idle = idle._replace(ttft=idle.ttft + idle.tpot)  # beside any other request, a step is under way
-        return Targets(
-            max(self.targets.ttft, NEAR_IDLE * idle.ttft), max(self.targets.tpot, NEAR_IDLE * idle.tpot)
-        )
+        pairs = zip(self.targets, self.idle, strict=True)
+        return Targets(*(max(target, NEAR_IDLE * idle) for target, idle in pairs))
+
+    @property
+    def deciding(self) -> Service:
+        """The case that the targets must hold in: the peak load, with the margins."""
+        return self.under(self._promising, self._share(self.traffic.peak))
+
+    def gpus_for(self, targets: Targets) -> int | None:
+        """What this layout takes for other targets."""
+        capacity = self.capacity_of(self._promising, targets)
+        return self.replicas_for(capacity) * self.replica.layout.gpus if capacity else None
 
     @cached_property
     def _best_effort(self) -> float:

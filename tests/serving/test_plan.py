@@ -128,7 +128,7 @@ def test_the_example_takes_few_steps(monkeypatch):
 def test_the_screen(cli):
     status, out, err = cli(LINE, "--gpu h200,rtx-pro-6000-workstation --tpot 50ms --price 3 --groups 64,8,1")
     lines = out.splitlines()
-    assert (status, lines[2].split(":")[0]) == (0, "Cheapest")
+    assert (status, lines[2].split(":")[0]) == (0, "Cheapest at the published g")
     assert max(len(line) for line in lines if not line.startswith("vllm ")) <= 80
     for shown in (
         "MHA",
@@ -152,6 +152,27 @@ def test_engines_are_compared(cli):
 
 def test_a_tail_past_the_longest_request_is_told(cli):
     assert "of requests pass 4,096 tokens" in cli(LINE, "--gpu h200 --seq 4k").err
+
+
+def test_several_models_give_their_rows_in_turn(cli):
+    result = cli(LINE, "llama3.1-8b --gpu h200 --tp 1 --tpot 15ms --json")
+    assert [(row["model"], row["meets"]) for row in result.json] == [
+        ("Llama 3.3 70B", False),
+        ("Llama 3.1 8B", True),
+    ]
+    assert (result.status, "Falls short" in result.err) == (1, True)
+
+
+def test_a_target_near_an_idle_server_s_is_pointed_out(cli):
+    assert "With --tpot 30ms, this layout takes" in " ".join(
+        cli(LINE, "--gpu h200 --tp 4 --tpot 15ms").out.split()
+    )
+
+
+def test_the_hint_to_calibrate_fixes_all_that_was_compared(cli):
+    out = cli(LINE, "--gpu h200 --tp 2 --kv-dtype bf16,fp8 --weights bf16").out
+    hint = " ".join(out.partition("Check one")[2].split())
+    assert "--weights fp8 --kv-dtype fp8 --calibrate" in hint
 
 
 def test_nothing_meets_the_targets(cli):
