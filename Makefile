@@ -28,6 +28,7 @@ gpu-check: .venv/dev
 benchmark: .venv/dev
 	$(BIN)/python -m tests.benchmarks.commands
 	$(BIN)/python -m tests.benchmarks.quantizations
+	$(BIN)/python -m tests.benchmarks.plan
 
 race: .venv/dev
 	$(BIN)/pip install --quiet onnx onnxruntime llama-cpp-python

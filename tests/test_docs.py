@@ -37,6 +37,11 @@ def test_python_gives_what_is_shown(block):
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example).failed == 0
 
 
+def test_the_readme_s_excerpt_is_from_a_command_that_is_checked():
+    (excerpt,) = re.findall(r"```text\n(.*?)```", PAGES[ROOT / "README.md"], re.S)
+    assert any(excerpt in block for block in blocks("console"))
+
+
 def test_the_other_examples_run(cli):
     """Those that need no file, no hub and no extra but `plot`."""
     script = "".join(blocks("sh")).replace("\\\n", "")
@@ -74,4 +79,4 @@ def test_links_lead_somewhere():
             target = (page.parent / file) if file else page
             assert target.exists()
             if heading:
-                assert re.search(rf"^#+ {heading.replace('-', ' ')}$", PAGES[target], re.I | re.M), heading
+                assert re.search(rf"^#+ {heading.replace('-', '[- ]')}$", PAGES[target], re.I | re.M), heading

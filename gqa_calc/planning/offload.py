@@ -5,10 +5,10 @@ tests/oracles/llama_cpp_accuracy.py fits the constants, and gives their error on
 
 from gqa_calc.planning.hardware import Hardware
 
-HOST_EFFICIENCY = 0.72  # share of the RAM's rated bandwidth that a step reaches
+HOST_EFFICIENCY = 0.70  # share of the RAM's rated bandwidth that a step reaches
 PROBED_SHARE = 0.8  # and that the probe's plain read reaches; assumed
-GPU_SLOWDOWN = 1.55  # of the GPUs' part of a step, which stops and starts around the CPU's
-LOW, HIGH = 0.48, 1.1  # times the estimate: the range of 80% of the measured speeds
+GPU_SLOWDOWN = 1.50  # of the GPUs' part of a step, which stops and starts around the CPU's
+LOW, HIGH = 0.47, 1.11  # times the estimate: the range of 80% of the measured speeds
 
 
 def host_seconds(size: float, parameters: float, batch: int, host: Hardware) -> float:
