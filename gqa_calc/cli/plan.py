@@ -28,7 +28,8 @@ def command(
     Example: gqa-calc plan qwen3-32b --gpu h100 --trace requests.csv --ttft 1s --price 2.5
     """
     from gqa_calc.output.console import note, show
-    from gqa_calc.output.plan_view import assumptions, show_plans, verdict
+    from gqa_calc.output.plan_notes import assumptions
+    from gqa_calc.output.plan_view import show_plans, verdict
     from gqa_calc.serving.search import search_each
 
     typed = o.given(**typed)
@@ -56,5 +57,5 @@ def command(
     for text in dict.fromkeys(text for found in searches for text in assumptions(found)):
         note(text)
     if plot:
-        note(f"Wrote {plot}.")
+        note(f"Drew {plot}.")
     return 0 if all(found[0].row.meets for found in searches) else 1
