@@ -197,7 +197,8 @@ def _facts(best: Candidate) -> Iterator[tuple[str, str]]:
     prefill = best.sizing.service.prefill_share
     yield "Limit", _LIMITS[row.limit or "bandwidth"].format(prefill=prefill, decode=1 - prefill)
     peak = f"{row.cache_use_peak:.0%}" if (row.cache_use_peak or 0) <= 1 else "over 100%"
-    running = f"{_digits(row.batch or 0)} requests in each replica"
+    count = _digits(row.batch or 0)
+    running = f"{count} {'request' if count == '1' else 'requests'} in each replica"
     yield "Cache", f"{row.cache_use:.0%} full on average, {peak} at its peak; {running}"
     if row.cached_input_share:
         yield "Prefixes", f"{row.cached_input_share:.0%} of the input is found in the cache"

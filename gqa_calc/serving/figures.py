@@ -59,10 +59,12 @@ def _ranges(sizing: Sizing) -> dict[str, float]:
     fast, slow = (sizing.under(sizing.server.slowed(by), sizing.load) for by in (unsure.fast, unsure.slow))
     tokens = [sizing.tokens_per_s(each) for each in (usual, slow, fast)]
     gpus = (sizing.gpus, *_gpu_range(sizing))
+    # At the edge of overload, a slower server can have the shorter TPOT, as its requests wait to start.
+    shortest, _, longest = sorted(each.tpot for each in (usual, slow, fast))
     ranges: dict[str, Sequence[float]] = {
         "ttft_seconds": (usual.ttft, fast.ttft / unsure.first_token, slow.ttft * unsure.first_token),
-        "tpot_seconds": (usual.tpot, fast.tpot, slow.tpot),
-        "user_tokens_per_s": (1 / usual.tpot, 1 / slow.tpot, 1 / fast.tpot),
+        "tpot_seconds": (usual.tpot, shortest, longest),
+        "user_tokens_per_s": (1 / usual.tpot, 1 / longest, 1 / shortest),
         "output_tokens_per_s": tokens,
     }
     if sizing.price:

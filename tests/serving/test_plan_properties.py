@@ -57,3 +57,11 @@ def test_less_traffic_or_no_target_never_takes_more_gpus(drawn):
         other, *_ = plan(**case | easier)
         assert other.meets
         assert other.gpus <= best.gpus, easier
+
+
+def test_tpot_is_within_its_range_at_the_edge_of_overload():
+    for percent in range(40, 60):
+        (row,) = plan(
+            "gpt-oss-120b", "l4", rate=percent / 100, input=15064, output=127, tp=1, pp=4, replicas=3
+        )
+        assert row.tpot_seconds_low <= row.tpot_seconds <= row.tpot_seconds_high
