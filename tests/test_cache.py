@@ -81,6 +81,7 @@ def test_state_and_cross_attention_stand_apart():
     assert row.cross_attention_bytes == 3 * 512 * ROW
     assert row.state_bytes == 3 * ((1024 + 2 * 2 * 16) * 4 * 2 + 1024 * 16 * 4)
     assert row.total_bytes == row.kv_bytes + row.cross_attention_bytes + row.state_bytes
+    assert cache_size(model_of((FULL, cross), MAMBA), 10, batch=3, tp=2).bytes_per_gpu == row.total_bytes // 2
 
 
 @pytest.mark.parametrize(("tp", "share"), [(1, 1), (4, 4), (8, 8), (16, 8), (64, 8)])
@@ -104,6 +105,12 @@ def test_layers_that_differ_in_kv_heads_keep_them_in_the_native_row():
     assert [(row.groups, row.native, row.kv_bytes // 256) for row in rows] == [
         *[(None, True, 6), (8, False, 16), (4, False, 8), (2, False, 4), (1, False, 2)]
     ]
+
+
+def test_the_kind_of_a_model_whose_layers_differ():
+    latent, mha = Latent(query_heads=8, latent_dim=8), replace(FULL, kv_heads=8)
+    models = (model_of(MAMBA), model_of(MAMBA, latent), model_of(FULL, mha))
+    assert [cache_size(model, 1).kind for model in models] == ["recurrent", "latent", "mixed"]
 
 
 def test_gemma_3_27b_has_ten_global_layers():

@@ -41,3 +41,9 @@ def test_a_fused_projection_is_split_by_its_heads():
     split = {Role.ATTENTION: Size(800, 1600), Role.KV: Size(200, 400)}
     assert weights.layers == weights.prediction_layers == (split,)
     assert (weights.parameters, weights.stored_bytes) == (1005, 2010)
+
+
+def test_a_token_of_text_uses_neither_the_idle_experts_nor_the_tower():
+    layer = {Role.MLP: Size(7, 7), Role.EXPERTS: Size(80, 80)}
+    weights = Weights(layers=(layer,), outside={Role.TOWER: Size(5, 5)}, experts=8, active_experts=2)
+    assert weights.active_parameters == 7 + 20

@@ -144,3 +144,22 @@ def test_a_looped_model_reads_its_layers_once_for_each_pass():
     looped = replace(model, weights=replace(model.weights, passes=2))
     once, twice = (fit(each, "b200", seq=1).decode_seconds_per_token for each in (model, looped))
     assert 0.7 < 2 * 68.5e9 / 7700e9 / (twice - once) < 1
+
+
+def test_auto_counts_the_gpus_of_all_the_replicas_asked_for():
+    rows = [by_hand(7.5, batch=batch, replicas=2, tp="auto").row for batch in (24, 999)]
+    assert [(row.fits, row.gpus) for row in rows] == [(True, 2 * 2), (False, 2 * 4)]
+    assert fit("llama3-70b", "4x3090", tp="auto", replicas=2).gpus == 4
+    with pytest.raises(InputError, match="takes 6 GPUs"):
+        fit("llama3-8b", "4x3090", tp=2, replicas=3)
+
+
+def test_each_row_of_a_sweep_is_what_fit_gives_alone():
+    options = {"gpu": "h100", "seq": "32k", "tp": "auto"}
+    for row in sweep("llama3.1-70b", groups="native", batch="1..80:3", **options):
+        assert row == fit("llama3.1-70b", batch=row.batch, **options)
+
+
+def test_where_the_weights_do_not_fit_the_fullest_stage_is_shown():
+    plan = fit("llama3-70b", "4090", pp=3)  # 27, 27 and 26 layers, and the first has the embedding
+    assert plan.weights_bytes == pytest.approx(27 * 2 * 855.6e6 + 2 * 128_256 * 8192, rel=1e-3)

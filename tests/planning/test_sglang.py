@@ -138,6 +138,7 @@ def test_aiter_cuts_the_stated_fraction_past_8192_tokens(model, gpu, tp, factor,
         (20, {"eager": True}, 4096, 0),
         (20, {"dp": 2, "max_sequences": 300}, 4096, (2 + 2 * 3) * 300 + 8 * 42),
         (20, {"dp": 2, "max_sequences": 301}, 4096, (2 + 2 * 4.5) * 301 + 8 * 42),
+        (20, {"dp": 2, "batched_tokens": 2048}, 4096, (2 + 2 * 3) * 128 + 8 * 42),
         (59, {}, 4096, 2 * 128 + 8 * 50),
         (60, {}, 8192, 2 * 256 + 8 * 58),
         (159, {"tp": 4}, 8192, 2 * 512 + 8 * 58),
@@ -158,6 +159,23 @@ def test_the_fraction_is_of_what_is_free_at_the_start(model, images_mib):
     static = plan.weights_bytes + plan.kv_budget_bytes + images_mib * 2**20
     assert static == pytest.approx(0.8 * (plan.memory_bytes - start_up))
     assert plan.margin_bytes == pytest.approx(GIB / 2 + 0.15 * start_up)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("qwen3-8b --gpu dgx-spark", "--mem-fraction-static 0.8 "),
+        ("qwen3-8b --gpu 3090 --seq 1k --kv-dtype fp8", "--kv-cache-dtype fp8_e4m3"),
+        ("deepseek-v2-lite --gpu b200", "batch 1 · bf16"),
+        ("llama3-70b --gpu h100 --tp 16", "with --node-rank 1."),
+        ("qwen3-8b --gpu h100 --seq 64k", "YaRN takes it past 40,960"),
+        ("kimi-linear-48b --gpu b200 --seq 1k", "read that code first"),
+        ("llama3-8b --gpu h100 --kv-budget 1GiB --seq 1k", "max_total_num_tokens of about 8,192"),
+    ],
+)
+def test_what_the_screen_says(line, said, cli):
+    _, out, err = cli("fit --engine sglang", line)
+    assert said in " ".join((out + err).split()) + " "
 
 
 def test_attention_ranks_share_the_dense_mlps_and_the_head():

@@ -301,6 +301,8 @@ def test_a_float32_checkpoint_loads_in_16_bits_at_any_g(cli, write):
         ("gpt-oss-20b", {"engine": "vllm@0.9.2"}, "from 0.10.1"),
         ("minimax-m2.5", {"tp": 8, "engine": "vllm@0.19"}, "add --ep"),
         ("minimax-m2.5", {"dp": 8, "engine": "vllm@0.35"}, "add --ep"),
+        ("llama3-8b", {"gpu": "3090+r9700"}, "mix GPUs|several makers"),
+        ("llama3-8b", {"gpu": "3090+t4", "kv_dtype": "fp8"}, "compute capability 8.0"),
         ("llama2-13b", {"tp": 5}, "13,824 units"),
         ("mixtral-8x7b", {"dp": 3}, "14,336 units .* add --ep"),
         ("falcon-7b", {"tp": 71}, "vocabulary"),
