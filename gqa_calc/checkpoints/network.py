@@ -96,7 +96,7 @@ class Network:
         with self._reader() as read:
             return {name: read(f"layers.{index}.self_attn.{name}").to(self.device).float() for name in names}
 
-    def embed(self, rows: Tensor, positions: Tensor | None = None) -> Batch:
+    def embed(self, rows: Tensor) -> Batch:
         entering, arguments = [], []
 
         def record(index: int, hidden: Tensor, **others: Any) -> Tensor:
@@ -104,14 +104,8 @@ class Network:
             arguments.append(others)
             return hidden
 
-        rows = rows.to(self.device)
         with self._layers_as(record):
-            self.model.model(
-                input_ids=rows,
-                attention_mask=torch.ones_like(rows),  # or gaps in the positions would part the rows
-                position_ids=None if positions is None else positions.to(self.device),
-                use_cache=False,
-            )
+            self.model.model(input_ids=rows.to(self.device), use_cache=False)
         return Batch(entering[0], arguments)
 
     def advance(self, index: int, batches: list[Batch]) -> None:
