@@ -15,6 +15,7 @@ from gqa_calc.checkpoints.unfinished import Unfinished
 _EVEN_SHARE = 0.1  # of the mean cost, which an error has in any direction
 _RATE = 0.17  # where the divergence is a nat or more
 _CHECKED_ROWS = 3
+_TEXT_SHARE = 0.25  # of the target that is the next token itself, where the text is the user's
 
 
 class _Backward:
@@ -75,8 +76,9 @@ class Distillation:
     Each layer's weights and Adam's moments are a file, mapped only while the layer runs and updated in place.
     """
 
-    def __init__(self, source: Network, student: Network, work: Unfinished) -> None:
+    def __init__(self, source: Network, student: Network, work: Unfinished, has_text: bool) -> None:
         self._source, self._student, self._work = source, student, work
+        self._text_share = _TEXT_SHARE if has_text else 0
         self._layers = range(len(student.layers))
         self._shapes = [
             {name: tensor.shape for name, tensor in layer.self_attn.state_dict().items()}
@@ -90,8 +92,8 @@ class Distillation:
     def run(self, rows: Tensor, taught: Tensor, step_done: Callable[[], object]) -> None:
         """`taught` is what leaves the source's last layer. The first few rows only judge the outcome."""
         student, fitted, steps = self._student, self._student.attention, len(rows) - _CHECKED_ROWS
-        before = self._divergence(rows[:_CHECKED_ROWS], taught)
-        rate = _RATE * sqrt(min(max(before, 0), 1))
+        divergence, before = self._judge(rows[:_CHECKED_ROWS], taught)
+        rate = _RATE * sqrt(min(max(divergence, 0), 1))
         for index in self._layers:
             self._start_state(index)
         student.attention = lambda index: {name: state[0] for name, state in self._state(index).items()}
@@ -100,11 +102,11 @@ class Distillation:
             self._step(rows[row], taught[row], partial(adam.update, rate=rate, step=step, steps=steps))
             self._work.write("steps", partial(save_file, {"steps": torch.tensor(step + 1)}))
             step_done()
-        if not self._divergence(rows[:_CHECKED_ROWS], taught) < before:
+        if not self._judge(rows[:_CHECKED_ROWS], taught)[1] < before:
             student.attention = fitted
 
     def _step(self, row: Tensor, taught: Tensor, update: Callable[[Weights, Weights], None]) -> None:
-        wanted = self._source.logits(taught[None]).softmax(-1)
+        wanted = self._target(row, self._source.logits(taught[None])[0].softmax(-1))
         backward = _Backward(self._student, row[None], lambda logits: logits.softmax(-1).sub_(wanted))
         for index in reversed(self._layers):
             state = self._state(index)
@@ -112,13 +114,20 @@ class Distillation:
             backward.through(index, weights)
             update(weights, {name: each[1:] for name, each in state.items()})
 
-    def _divergence(self, rows: Tensor, taught: Tensor) -> float:
-        """Kullback and Leibler's, of the student's predictions from the source's, in nats a token."""
-        total = 0.0
-        for logits, hidden in zip(self._student.predictions(rows), taught, strict=False):
-            wanted = self._source.logits(hidden[None])[0].log_softmax(-1)
-            total += float((wanted.exp() * (wanted - logits.log_softmax(-1))).sum(-1).mean())
-        return total / len(rows)
+    def _target(self, row: Tensor, predicted: Tensor) -> Tensor:
+        """The source's predictions, changed in place to give the row's next tokens their share."""
+        predicted[:-1] *= 1 - self._text_share
+        predicted[torch.arange(len(row) - 1), row[1:]] += self._text_share
+        return predicted
+
+    def _judge(self, rows: Tensor, taught: Tensor) -> tuple[float, float]:
+        """The student's KL divergence from the source, and its loss on the target, in nats a token."""
+        divergence, loss = 0.0, 0.0
+        for row, logits, hidden in zip(rows, self._student.predictions(rows), taught, strict=False):
+            source, student = self._source.logits(hidden[None])[0].log_softmax(-1), logits.log_softmax(-1)
+            divergence += float((source.exp() * (source - student)).sum())
+            loss -= float((self._target(row, source.exp()) * student).sum())
+        return divergence / rows.numel(), loss / rows.numel()
 
     def _start_state(self, index: int) -> None:
         if not self._work.has(name := f"state-{index}"):

@@ -39,7 +39,7 @@ class Fit:
     ) -> None:
         self._source, self._calibration, self._work, self._progress = source, calibration, work, progress
         self._student = Network(source.folder, config, self._fitted_weights)
-        self._distillation = Distillation(source, self._student, work)
+        self._distillation = Distillation(source, self._student, work, has_text=len(calibration.text) > 0)
         self._layers, self._steps = range(len(source.layers)), calibration.tokens // _TOKENS_A_STEP
         self._spent, self._cost = 0.0, self._cost_left()
 
