@@ -91,8 +91,9 @@ class Choice(NamedTuple):
         engine = self.chosen.answer.engine
         if not isinstance(engine, LlamaCpp) or engine.deployment.kv_dtype:
             return None
+        no_smaller = [each for each in self.candidates if each.bits >= self.chosen.bits]
         try:
-            others = [Candidate(each.answer.replan(kv_dtype=SMALLER_CACHE)) for each in self.candidates]
+            others = [Candidate(each.answer.redraft(kv_dtype=SMALLER_CACHE)) for each in no_smaller]
         except InputError:  # its blocks do not divide these heads
             return None
         best, chosen = others[_best(others)], self.chosen
@@ -113,7 +114,7 @@ def _candidate(model: Model, label: str | None, typed: dict[str, Any]) -> Candid
     seq = grid.axes.seq[0] if grid.axes.seq else planner.engine.default_seq()
     if not grid.axes.seq and planner.engine.name == "llama.cpp":
         seq = min(seq, USUAL_SEQ)
-    return Candidate(planner.answer(seq, grid.batches[0]))
+    return Candidate(planner.draft(seq, grid.batches[0]))
 
 
 def _best(candidates: Sequence[Candidate]) -> int:
@@ -123,6 +124,12 @@ def _best(candidates: Sequence[Candidate]) -> int:
         return candidates[index].rank, candidates[index].label in _OLDER_TYPES
 
     return min(fitting, key=preference, default=len(candidates) - 1)
+
+
+def _choice(drafts: list[Candidate], index: int) -> Choice:
+    """Only the chosen one is planned in full."""
+    chosen = Candidate(drafts[index].answer.replan())
+    return Choice([*drafts[:index], chosen, *drafts[index + 1 :]], chosen)
 
 
 def among_types(model: Model, typed: dict[str, Any]) -> Choice:
@@ -137,7 +144,7 @@ def among_types(model: Model, typed: dict[str, Any]) -> Choice:
         return among_types(model, typed | {"engine": "llama.cpp"})
     labels = _USUAL_TYPES if isinstance(engine, LlamaCpp) else (None, *engine.weight_types)
     candidates = [_candidate(model, label, typed) for label in labels]
-    return Choice(candidates, candidates[_best(candidates)])
+    return _choice(candidates, _best(candidates))
 
 
 def among_files(files: Sequence[Model], typed: dict[str, Any], *, assume_plain: bool = False) -> Choice:
@@ -155,7 +162,7 @@ def among_files(files: Sequence[Model], typed: dict[str, Any], *, assume_plain: 
         exact = load_model(files[index].source or "", assume_plain=assume_plain)
         candidates[index] = candidate(replace(exact, notes=files[index].notes))
         is_exact.add(index)
-    return Choice(candidates, candidates[index])
+    return _choice(candidates, index)
 
 
 def _label(model: Model) -> str | None:

@@ -32,6 +32,10 @@ class Answer(NamedTuple):
         planner, seq, batch = self._changed(typed)
         return planner.answer(seq, batch)
 
+    def redraft(self, **typed: Any) -> "Answer":
+        planner, seq, batch = self._changed(typed)
+        return planner.draft(seq, batch)
+
     def replan_if_fits(self, **typed: Any) -> "Answer | None":
         """A load that does not fit is spared the search for the fewest GPUs."""
         planner, seq, batch = self._changed(typed)
@@ -79,7 +83,13 @@ class Planner:
         return row
 
     def answer(self, seq: int, batch: int) -> Answer:
-        found = self.search.fleets(seq, batch, {})
+        return self._answer(self.search.fleets(seq, batch, {}), seq, batch)
+
+    def draft(self, seq: int, batch: int) -> Answer:
+        """An answer that may lack its fewest GPUs, for comparing many deployments."""
+        return self._answer(self.search.fleet_alone(seq, batch), seq, batch)
+
+    def _answer(self, found: Found, seq: int, batch: int) -> Answer:
         row = _Sheet(self, found, seq).row(batch)
         share = ceil_div(batch, row.replicas * row.dp)
         return Answer(row, self.engine, found.fleet.replica.for_load(seq, share))

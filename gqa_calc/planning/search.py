@@ -75,6 +75,13 @@ class Search:
         ranks = (self._replicas or 1) * self.asked.layout.dp
         return self.asked.holds(seq) * ranks < batch
 
+    def fleet_alone(self, seq: int, batch: int) -> Found:
+        """Without the fewest GPUs, where that would take a search of its own."""
+        if self._is_auto:
+            return self.fleets(seq, batch, {})
+        count = self._replicas or 1
+        return Found(Fleet(self.asked, count, self.asked.layout.gpus * count), None, range(1, MAX_COUNT + 1))
+
     def fleets(self, seq: int, batch: int, holds: dict[Layout, int]) -> Found:
         """`holds` keeps each layout's largest batch at this length.
 

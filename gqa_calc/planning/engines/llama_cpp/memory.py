@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -170,7 +171,12 @@ class Memory:
         size -= self.runtime_bytes(device) + self.buffer_bytes(device, offload, load)
         return size + outlook * self.margin_bytes(device, offload, load)
 
-    def _before(self, end: int, offload: Offload, load: Load) -> int:
+    @cached_property
+    def _before(self) -> Callable[[int, Offload, Load], int]:
+        """A search for a split asks about the same few layers many times."""
+        return lru_cache(maxsize=1024)(self._bytes_before)
+
+    def _bytes_before(self, end: int, offload: Offload, load: Load) -> int:
         """The weights and the cache of the first layers, less the experts that the host has."""
         cache = self.cache.allocated_bytes(self.cache.layers[:end], *load)
         return self._layer_sums[end] - self._expert_sums[min(end, offload.experts)] + cache
