@@ -16,7 +16,8 @@ from gqa_calc.checkpoints.network import Network, Weights, recording
 from gqa_calc.checkpoints.projections import Projections, output_name
 
 _RATE = 0.5  # where the error is as large as what is wanted
-_RIDGE = 0.01  # over each input's energy
+# Over each input's energy. With few tokens for the width, a weak one overfits, more at each layer.
+_RIDGES = (0.01, 0.1, 1, 10)
 _OBSERVED_BATCHES, _CHECKED_BATCHES = 16, 3
 
 
@@ -39,7 +40,7 @@ class LayerFit(NamedTuple):
 
     def run(self, steps: int, step_done: Callable[[], object]) -> Weights:
         aligned = min(self._aligned(), key=self._error)
-        refitted = self._with_output_refitted(aligned)
+        refitted = min(aligned, *self._with_output_refitted(aligned), key=self._error)
         best = min(refitted, self._refined(refitted, steps, step_done), key=self._error)
         return {name: tensor.contiguous().cpu().clone() for name, tensor in best.items()}
 
@@ -56,7 +57,7 @@ class LayerFit(NamedTuple):
         for new in candidates(old, observed, channels, self.sensitivity, groups):
             yield new.weights(like)
 
-    def _with_output_refitted(self, weights: Weights) -> Weights:
+    def _with_output_refitted(self, weights: Weights) -> Iterator[Weights]:
         """Ridge regression of the error on O's input, which also corrects the errors of earlier layers."""
         name = output_name(weights)
         module = self.student.layers[self.layer].self_attn.get_submodule(name.removesuffix(".weight"))
@@ -68,8 +69,10 @@ class LayerFit(NamedTuple):
             with self.student.autocast():
                 gram += inputs.T @ inputs
                 cross += misses.T @ inputs
-        gram += torch.diag(_RIDGE * (gram.diag() + _RIDGE * gram.diag().median()) + 1e-30)
-        return weights | {name: weights[name] + torch.linalg.solve(gram, cross, left=False)}
+        energy = torch.diag(gram.diag() + gram.diag().median() / 100 + 1e-30)
+        for ridge in _RIDGES:
+            correction = torch.linalg.solve(gram + ridge * energy, cross, left=False)
+            yield weights | {name: weights[name] + correction}
 
     def _refined(self, start: Weights, steps: int, step_done: Callable[[], object]) -> Weights:
         weights = {name: tensor.clone().requires_grad_() for name, tensor in start.items()}

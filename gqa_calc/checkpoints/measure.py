@@ -102,13 +102,13 @@ def _prefill(model: Any, seq: int, batch: int, source_seq: int) -> tuple[Any, li
 
     scans = [module for module in model.modules() if type(module).__name__.endswith(_SCANS)]
     with ExitStack() as stack:
+        writers = ("update", "update_compressed_states")  # older releases lack the second
         contexts: tuple[Any, ...] = (
             torch.no_grad(),
             torch.device("meta"),
             _ValuesAreZero(),  # type: ignore[no-untyped-call]
             tracing.patch(meta_nonzero_assume_all_nonzero=True),  # type: ignore[attr-defined]
-            recorded(transformers.Cache.update),
-            recorded(transformers.Cache.update_compressed_states),
+            *(recorded(method) for name, method in vars(transformers.Cache).items() if name in writers),
             *(patch.object(module, "forward", partial(_short_scan, module.forward)) for module in scans),
         )
         for context in contexts:

@@ -1,6 +1,7 @@
 """Letting a model write: calibration text for the fit, and a sample for people to read."""
 
 from collections.abc import Callable, Iterator
+from inspect import signature
 from typing import Any
 
 import torch
@@ -55,8 +56,9 @@ def sample(network: Network, tokenizer: Any) -> str:
 
 
 def _predict(network: Network, tokens: Tensor, cache: Any) -> tuple[Tensor, Any]:
+    name = "cache" if "cache" in signature(network.model.forward).parameters else "past_key_values"  # older
     with torch.no_grad(), network.autocast():
         output = network.model(
-            input_ids=tokens.to(network.device), cache=cache, use_cache=True, logits_to_keep=1
+            input_ids=tokens.to(network.device), use_cache=True, logits_to_keep=1, **{name: cache}
         )
-    return output.logits[:, -1].float(), output.cache
+    return output.logits[:, -1].float(), output[name]
