@@ -42,9 +42,7 @@ def test_from_a_git_url_through_a_wheel_it_finds_its_data(tmp_path, request):
     def installed(*words):
         return run(sys.executable, *words, env=os.environ | {"PYTHONPATH": "site"}).stdout
 
-    assert str(tmp_path) in installed(
-        "-c", "from gqa_calc.sources import presets; print(presets.paths('models'))"
-    )
+    assert str(tmp_path) in installed("-c", "from gqa_calc.sources import presets; print(presets.paths())")
     assert installed("site/bin/gqa-calc", "--version") == f"gqa-calc {__version__}\n"
     assert "1.25 GiB" in installed("site/bin/gqa-calc", "llama2-70b")
     assert (tmp_path / "site/gqa_calc/py.typed").exists()

@@ -18,7 +18,7 @@ def command(what: Annotated[Literal["models", "gpus", "dtypes"], typer.Argument(
 
 
 def _models() -> None:
-    models = {name: load_model(path) for name, path in presets.paths("models").items()}
+    models = {name: load_model(path) for name, path in presets.paths().items()}
     sizes = {name: cache_size(model, 1) for name, model in models.items()}
 
     def parameters(name: str) -> str:

@@ -65,7 +65,7 @@ def takes(*records: type, without: Collection[str] = ()) -> Callable[[Command], 
 
 
 def model_names(incomplete: str) -> list[str]:
-    return [name for name in presets.paths("models") if name.startswith(incomplete)]
+    return [name for name in presets.paths() if name.startswith(incomplete)]
 
 
 def _model(metavar: str) -> Any:

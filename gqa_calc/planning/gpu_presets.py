@@ -52,7 +52,7 @@ class _Name(NamedTuple):
 
 @cache
 def rows() -> dict[str, Row]:
-    with (presets._ROOT / "gpus.csv").open(encoding="utf-8", newline="") as file:
+    with (presets.FOLDER / "gpus.csv").open(encoding="utf-8", newline="") as file:
         return {row["name"]: row for row in csv.DictReader(file)}
 
 

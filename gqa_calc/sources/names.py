@@ -27,7 +27,7 @@ def location_of(source: Source) -> Location:
     local = _local(text)
     if local and (not isinstance(source, str) or _may_be_a_model(local)):
         return local
-    if isinstance(source, str) and (preset := presets.find("models", text)):
+    if isinstance(source, str) and (preset := presets.find(text)):
         return Folder(preset.parent, preset.name)
     name = OllamaName.parse(text)
     if name and name.manifest:
@@ -41,7 +41,7 @@ def location_of(source: Source) -> Location:
     if re.search(r"[/\\]|\.(json|ya?ml|gguf)$", text, re.IGNORECASE):
         raise InputError(f"There is no file or folder {quoted(text)}; check the path.")
     raise InputError(
-        f"{quoted(text)} is not a preset or a file.{did_you_mean(text, presets.paths('models'))}"
+        f"{quoted(text)} is not a preset or a file.{did_you_mean(text, presets.paths())}"
         " See `gqa-calc list`, or give a Hugging Face id as owner/name."
     )
 

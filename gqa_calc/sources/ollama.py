@@ -129,7 +129,7 @@ class OllamaName(Location):
         tag = re.fullmatch(_TAG, self.tag.lower())
         found = self._preset(tag["size"]) if tag and "/" not in str(self) else None
         if not tag or not found:
-            sizes = [name for name in presets.paths("models") if name.startswith(f"{self.model.lower()}-")]
+            sizes = [name for name in presets.paths() if name.startswith(f"{self.model.lower()}-")]
             hint = did_you_mean(f"{self.model}-{self.tag}", sizes)
             raise InputError(
                 f"{quoted(str(self))} is not in Ollama's store, and no preset has that name and size.{hint}"
@@ -150,7 +150,7 @@ class OllamaName(Location):
     def _preset(self, size: str) -> tuple[str, Model] | None:
         from gqa_calc.sources import load_model
 
-        names = presets.paths("models")
+        names = presets.paths()
         if same := _SAME_SHAPES.get(f"{self.model.lower()}:{size}"):
             model = load_model(names[same[0]])
             return same[0], replace(model, name=str(self), max_seq=same[1] or model.max_seq)
@@ -160,7 +160,7 @@ class OllamaName(Location):
         for name, path in names.items():
             if wanted in map(presets.plain_name, (name, re.sub(r"-a\d+b$", "", name))):
                 return name, load_model(path)
-        if unsized := presets.find("models", self.model):  # as phi4:14b is phi-4
+        if unsized := presets.find(self.model):  # as phi4:14b is phi-4
             model = load_model(unsized)
             parameters = model.weights.parameters if model.weights else 0
             if abs(parameters - float(billions[1]) * 1e9) < _SIZE_TOLERANCE * parameters:

@@ -2,19 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Literal
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds presets/ inside the package; a checkout has it beside the package.
-_ROOT = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "presets"
-
-Shelf = Literal["models"]
+FOLDER = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "presets"
 
 
-def paths(shelf: Shelf) -> dict[str, Path]:
+def paths() -> dict[str, Path]:
     """Each preset's file by name, with numbers in their order: 8b before 70b."""
     found = sorted(
-        (_ROOT / shelf).glob("*.yaml"), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(6), path.stem)
+        FOLDER.glob("models/*.yaml"), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(6), path.stem)
     )
     return {path.stem: path for path in found}
 
@@ -25,9 +22,9 @@ def plain_name(name: str) -> str:
     return re.sub(r"(?<!\d) | (?!\d)", "", words)
 
 
-def find(shelf: Shelf, name: str) -> Path | None:
+def find(name: str) -> Path | None:
     wanted = plain_name(name)
-    return next((path for path in (_ROOT / shelf).glob("*.yaml") if plain_name(path.stem) == wanted), None)
+    return next((path for path in FOLDER.glob("models/*.yaml") if plain_name(path.stem) == wanted), None)
 
 
 def with_source(source: str) -> Path | None:
@@ -38,6 +35,4 @@ def with_source(source: str) -> Path | None:
 def with_line(text: str) -> Path | None:
     """The first model preset that has this line."""
     line = text.lower().encode(errors="replace")
-    return next(
-        (path for path in paths("models").values() if line in path.read_bytes().lower().splitlines()), None
-    )
+    return next((path for path in paths().values() if line in path.read_bytes().lower().splitlines()), None)

@@ -13,7 +13,7 @@ def test_sweep_is_the_default_command(cli):
     assert cli("--seq 4096 llama2-70b") == cli("sweep llama2-70b --seq 4096")
 
 
-@pytest.mark.parametrize("name", presets.paths("models"))
+@pytest.mark.parametrize("name", presets.paths())
 def test_the_first_screen_fits_80_columns(name, cli):
     status, out, _ = cli(name, "--batch 16")
     assert status == 0

@@ -64,3 +64,15 @@ def test_a_desktop_is_first_offered_what_auto_recommends(cli, line, ram):
     auto = cli("fit", line, "--weights auto --json", f"--ram {ram}" if ram else "").json
     assert (first["weights"].lower(), first.get("ram")) == (auto["weights"], ram)
     assert not [each for each in others if set(each) == {"weights"}]
+
+
+@pytest.mark.parametrize(
+    ("line", "change"),
+    [
+        ("qwen3-32b --gpu 4090 --weights int4 --seq 2k", {"eager": True}),
+        ("llama3.3-70b --gpu h100 --tp 2 --seq 20k", {"batched_tokens": 2048, "max_sequences": 256}),
+        ("gemma3-12b --gpu 5090 --seq 8k", {"text_only": True}),
+    ],
+)
+def test_vllm_s_overhead_is_cut_where_that_is_enough(cli, line, change):
+    assert change in cli("fit", line, "--engine vllm --json").json["changes"]

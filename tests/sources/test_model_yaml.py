@@ -17,7 +17,7 @@ kinds:
 """
 
 
-@pytest.mark.parametrize("name", presets.paths("models"))
+@pytest.mark.parametrize("name", presets.paths())
 def test_every_preset_names_its_source_and_reads_back(name, write):
     model = load_model(name)
     assert model.source.startswith("https://")
@@ -27,7 +27,7 @@ def test_every_preset_names_its_source_and_reads_back(name, write):
 
 def test_preset_names_ignore_case_and_punctuation_but_never_match_in_part():
     assert load_model("Llama-2-70B") == load_model("llama2-70b")
-    assert len({presets.plain_name(name) for name in presets.paths("models")}) == len(presets.paths("models"))
+    assert len({presets.plain_name(name) for name in presets.paths()}) == len(presets.paths())
     with pytest.raises(InputError, match="Did you mean llama2-70b"):
         load_model("llama2-70")
 

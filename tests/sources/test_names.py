@@ -62,11 +62,11 @@ def test_a_folder_without_a_model_is_refused(write, refusal):
     ],
 )
 def test_punctuation_matters_only_between_digits(typed, found):
-    assert getattr(presets.find("models", typed), "stem", None) == found
+    assert getattr(presets.find(typed), "stem", None) == found
 
 
 def test_no_two_presets_have_one_plain_name():
-    names = presets.paths("models")
+    names = presets.paths()
     assert len(set(map(presets.plain_name, names))) == len(names)
 
 

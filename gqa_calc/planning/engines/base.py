@@ -103,7 +103,7 @@ class Engine(ABC):
     # Weights
 
     def _loaded(self) -> Model:
-        asked, published = self.deployment.weights, self._trimmed(self.deployment.model)
+        asked, published = self.deployment.weights, self.trimmed(self.deployment.model)
         if isinstance(asked, str) and not self.loads(asked):
             raise InputError(
                 f"--weights: {self.name} is not planned with {asked} weights;"
@@ -126,7 +126,7 @@ class Engine(ABC):
             held = weights.regrouped(held, published, model)
         return replace(model, weights=held)
 
-    def _trimmed(self, model: Model) -> Model:
+    def trimmed(self, model: Model) -> Model:
         """Without the prediction layers and the towers that are not asked for."""
         if self.deployment.mtp and not model.prediction_layers:
             raise InputError(

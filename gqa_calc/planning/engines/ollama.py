@@ -41,7 +41,7 @@ class Ollama(LlamaCpp):
 
     def _loaded(self) -> Model:
         """Each of a model's types comes with the same tower."""
-        model, published = super()._loaded(), self._trimmed(self.deployment.model).weights
+        model, published = super()._loaded(), self.trimmed(self.deployment.model).weights
         if not isinstance(self.deployment.weights, str) or not model.weights or not published:
             return model
         tower: Sizes = {role: size for role, size in published.outside.items() if role == Role.TOWER}

@@ -17,6 +17,7 @@ from gqa_calc.planning.engines.llama_cpp.replica import MAX_SLOTS, Placed, Place
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout, Outlook, Replica, split_layers
 from gqa_calc.planning.record import Fit
+from gqa_calc.planning.weights import without
 from gqa_calc.sources import Origin, origin
 from gqa_calc.sources.gguf_types import quantized
 from gqa_calc.units import MIB, ceil_div, format_bytes, plural
@@ -76,11 +77,11 @@ class LlamaCpp(Engine):
     def loads(self, weight_type: str) -> bool:
         return weight_type not in _CONVERTS_TO
 
-    def _trimmed(self, model: Model) -> Model:
-        model = super()._trimmed(model)
+    def trimmed(self, model: Model) -> Model:
+        model = super().trimmed(model)
         if self.loads_tower or not model.weights:
             return model
-        outside = {role: size for role, size in model.weights.outside.items() if role != Role.TOWER}
+        outside = without(model.weights.outside, Role.TOWER)
         return replace(model, weights=replace(model.weights, outside=outside))
 
     def converts_to(self, stored: Weights) -> str | None:

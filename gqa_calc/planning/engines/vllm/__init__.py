@@ -99,9 +99,9 @@ class Vllm(Server):
 
     # Memory
 
-    def _trimmed(self, model: Model) -> Model:
+    def trimmed(self, model: Model) -> Model:
         """N-gram tables, which are embeddings inside a layer, stay in the host's memory."""
-        model = super()._trimmed(model)
+        model = super().trimmed(model)
         if not (model.weights and total(model.weights.layers, Role.EMBEDDING).parameters):
             return model
         layers = tuple(without(each, Role.EMBEDDING) for each in model.weights.layers)
@@ -215,6 +215,8 @@ class Vllm(Server):
 
     def remedies(self, row: Fit) -> Iterator[Remedy]:
         yield from super().remedies(row)
+        if not self.deployment.eager:
+            yield "no CUDA graphs", [{"eager": True}]
         if self.batched_tokens > 2048:
             yield (
                 "smaller prefill steps",
