@@ -86,7 +86,9 @@ def _step(
     is_latent = same_start and is_alike and shape.value_dim <= shape.dim
     if not (_is_dense(keys) and (is_latent or _is_dense(values))):
         return None
-    layout, program = compiled(shape._replace(latent=is_latent), tuning.TUNING)
+    has_blocks = any(DTYPES[each.name].block_values > 1 for each in (shape.key_format, shape.value_format))
+    suited = tuning.BLOCK_TUNING if has_blocks else tuning.TUNING
+    layout, program = compiled(shape._replace(latent=is_latent), suited)
     tiles = batch * groups * ceil_div(seq, layout.tile)
     count = min(most_threads, 1 + prod(q) * seq // _LEAST_WORK, tiles)
     work_bytes = count * layout.scratch_bytes + (batch * groups + count) * layout.partials_bytes

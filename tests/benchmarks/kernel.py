@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from math import inf
 from statistics import geometric_mean, median
 
 import numpy as np
@@ -79,11 +80,20 @@ def race(shape, bytes_per_s, flops_per_s):
     size_bytes, wanted = sum(each.nbytes for each in cache), exact(q, k, v)
     copies = [keys_and_values([each.copy() for each in cache]) for _ in range(2 + COLD_BYTES // size_bytes)]
     assert np.linalg.norm(decode_attention(q, *copies[0], kind) - wanted) < 0.005 * np.linalg.norm(wanted)
-    ours = seconds(lambda i: decode_attention(q, *copies[i], kind), len(copies))
+
+    def our_seconds():
+        return seconds(lambda i: decode_attention(q, *copies[i], kind), len(copies))
 
     count = 2 + COLD_BYTES // (size_bytes if kind in BLOCKS else sum(2 * each.size for each in values))
     forms = (form for peer in PEERS for form in peer(q, k, v, label, count, THREADS))
-    best, name = min((seconds(step, count), name) for name, step in forms)
+    # A shared machine's bandwidth drifts, so the kernel is timed again beside each form that leads so far.
+    ours, best, name = inf, inf, None
+    for form, step in forms:
+        if seconds(step, count) < 1.25 * best:
+            turns = [(our_seconds(), seconds(step, count)) for _ in range(3)]
+            own, theirs = map(median, zip(*turns, strict=True))
+            if theirs / own < best / ours or name is None:
+                ours, best, name = own, theirs, form
     flops = 2 * q.shape[0] * q.shape[1] * k.shape[2] * (k.shape[3] + v.shape[3])
     share = max(size_bytes / bytes_per_s, flops / flops_per_s) / ours
     times = f"{ours * 1e3:.2f} | {name} | {best * 1e3:.2f}"

@@ -10,7 +10,7 @@ from gqa_calc.probe.kernel.simd import LANES, LINE_BYTES, REGISTERS, SUMS
 
 class Tuning(NamedTuple):
     tile_bytes: int  # the most of K, or of V, in a tile, to suit the first-level cache
-    streams: int  # from memory at once: K and V in turn, or side by side
+    streams: int = 2  # from memory at once: K and V in turn, or side by side
     lead_bytes: int = 4096  # how far past the next rows the prefetches run, to cover memory's latency
     prefetch_level: int = 1  # the cache that they fill
     side_share: float = 0.125  # of a pass's prefetches, made during the softmax, or while reading scales
@@ -20,7 +20,10 @@ class Tuning(NamedTuple):
     value_heads: int = SUMS // 2  # the most that share a load of values
 
 
-TUNING = Tuning(tile_bytes=16384, streams=1) if LANES == 16 else Tuning(tile_bytes=10240, streams=2)
+if LANES == 16:  # on Zen 5. A tile of blocks starts by reading all its scales, so it must arrive sooner
+    TUNING, BLOCK_TUNING = Tuning(8192, streams=1, lead_bytes=0), Tuning(16384, lead_bytes=2048)
+else:  # on Zen 3
+    TUNING = BLOCK_TUNING = Tuning(10240)
 
 
 class Prefetcher:
