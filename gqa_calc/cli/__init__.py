@@ -123,7 +123,7 @@ def _report_bug() -> int:
 
 
 def main() -> None:
-    gc.disable()  # start-up makes many objects and no garbage; commands that run long turn it on again
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or it searches every installed package
     for name in ("SIGTERM", "SIGHUP"):  # these end a command as Ctrl-C does, which removes its drafts
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
