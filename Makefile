@@ -41,8 +41,9 @@ accuracy: .venv/dev
 differential: .venv/dev
 	$(BIN)/python -m tests.oracles.differential
 
+# ARGS names the model and the texts, as in docs/conversion.md.
 quality: .venv/dev
-	$(BIN)/python -m tests.benchmarks.quality
+	$(BIN)/python -m tests.benchmarks.quality $(ARGS)
 
 # Constants that are fitted to published figures
 

@@ -78,7 +78,13 @@ def write_large_checkpoint():
         save_file(tensors, f"large/model-{layer}.safetensors")
         weight_map |= dict.fromkeys(tensors, f"model-{layer}.safetensors")
     Path("large/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
-    Path("large/config.json").write_text(json.dumps({"model_type": "llama", "num_hidden_layers": SHARDS}))
+    config = {
+        "model_type": "llama",
+        "num_hidden_layers": SHARDS,
+        "hidden_size": 4096,
+        "num_attention_heads": 32,
+    }
+    Path("large/config.json").write_text(json.dumps(config))
 
 
 def start_up():

@@ -208,3 +208,12 @@ def test_the_command_names_the_file_and_the_total_context(tmp_path):
 def test_what_the_rules_do_not_cover_is_refused(model, more, cause):
     with pytest.raises(InputError, match=cause):
         fit(model, "h100", engine="llama.cpp", **more)
+
+
+def test_the_speed_that_the_real_server_reached_on_two_cores(write):
+    """SmolLM2 360M in Q8_0, on a machine with more bandwidth than its cores can use."""
+    cpu = "memory: 24 GiB\nbandwidth: 82.4 GB/s\narithmetic: 542.4 GFLOP/s\nvendor: cpu\nshared_memory: true"
+    shape = "layers: 32\nquery_heads: 15\nkv_heads: 5\nhead_dim: 64\nhidden_size: 960\nvocab_size: 49152"
+    model = write("smol.yaml", f"{shape}\nparameters: 362M\ntied_embeddings: true")
+    plan = fit(model, write("cpu.yaml", cpu), engine="llama.cpp", weights="Q8_0", seq=256)
+    assert plan.decode_tokens_per_s == pytest.approx(84.0, rel=0.1)
