@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 
 from gqa_calc.dtypes import DTYPES, CacheType
 from gqa_calc.errors import InputError, either
-from gqa_calc.units import MAX_COUNT
+from gqa_calc.units import MAX_COUNT, ceil_div
 
 MAX_HEADS = 4096
 
@@ -171,7 +171,7 @@ class Recurrent(Part):
     state_dtype: Literal["fp32", "bf16"] = "fp32"
 
     def conv_channels(self, tp: int = 1) -> int:
-        return self.inner_dim // tp + 2 * -(-self.groups // tp) * self.state_dim
+        return self.inner_dim // tp + 2 * ceil_div(self.groups, tp) * self.state_dim
 
     def state_values(self, tp: int = 1) -> int:
         return self.inner_dim // tp * self.state_dim

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from gqa_calc.layers import Heads, Indexer, Latent, Layer, Recurrent
+from gqa_calc.units import ceil_div
 
 
 class Role(StrEnum):
@@ -129,7 +130,8 @@ def projections(layer: Layer, width: int) -> Counter[Role]:
 def _recurrent(part: Recurrent, width: int) -> int:
     inner, state = part.inner_dim, part.state_dim
     beside_input_and_output = {
-        "mamba": inner * (width + 2 * -(-width // 16) + 3 * state),  # a gate, the step size, and B, C and A
+        "mamba": inner
+        * (width + 2 * ceil_div(width, 16) + 3 * state),  # a gate, the step size, and B, C and A
         "mamba2": width * (inner + inner // 64),  # a gate, and a step size for each head
         "delta_net": width * inner,  # a gate
         "kda": 2 * state * (width + inner),  # two low-rank gates

@@ -13,6 +13,7 @@ from gqa_calc.checkpoints.network import Network
 from gqa_calc.checkpoints.openings import openings
 from gqa_calc.checkpoints.unfinished import Unfinished
 from gqa_calc.checkpoints.writing import write
+from gqa_calc.units import ceil_div
 
 _SEQ = 256
 _HELD_OUT_SHARE = 8  # one row is held out for this many that are fitted on
@@ -56,7 +57,7 @@ class Calibration:
         """The rows to fit on, shuffled, and those held out. `written` hears of each few tokens."""
         length = self.seq // _PASSAGES
         passages = torch.arange(self.written_tokens // length)
-        batches = -(-len(passages) * length * self._cache_bytes_a_token() // _WRITING_CACHE_BYTES)
+        batches = ceil_div(len(passages) * length * self._cache_bytes_a_token(), _WRITING_CACHE_BYTES)
         parts = []
         for seed, batch in enumerate(passages.chunk(batches)):
             starts, generator = openings(self.tokenizer, seed), torch.Generator().manual_seed(seed)

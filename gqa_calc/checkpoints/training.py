@@ -24,7 +24,7 @@ from gqa_calc.sources import Source
 from gqa_calc.sources.config import text_keys
 from gqa_calc.sources.location import Folder
 from gqa_calc.sources.safetensors_header import read_tensors
-from gqa_calc.units import Count, parse_count
+from gqa_calc.units import Count, ceil_div, parse_count
 
 _DEFAULT_SEQ = 512
 _HELD_OUT_TOKENS = 8192
@@ -147,7 +147,7 @@ def _settings(
     if not 0 < learning_rate < 1:
         raise InputError(f"--learning-rate {learning_rate:g} must be between 0 and 1, such as 1e-4.")
     processes = int(os.environ.get("WORLD_SIZE", 1))
-    return _Settings(-(-tokens // (seq * batch * processes)), seq, batch, processes, learning_rate)
+    return _Settings(ceil_div(tokens, seq * batch * processes), seq, batch, processes, learning_rate)
 
 
 def _teacher_folder(teacher: Source, tokenizer: Any, target: Path) -> Path:

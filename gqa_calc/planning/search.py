@@ -79,8 +79,11 @@ class Search:
         """Without the fewest GPUs, where that would take a search of its own."""
         if self._is_auto:
             return self.fleets(seq, batch, {})
+        return Found(self._as_asked(), None, range(1, MAX_COUNT + 1))
+
+    def _as_asked(self) -> Fleet:
         count = self._replicas or 1
-        return Found(Fleet(self.asked, count, self.asked.layout.gpus * count), None, range(1, MAX_COUNT + 1))
+        return Fleet(self.asked, count, self.asked.layout.gpus * count)
 
     def fleets(self, seq: int, batch: int, holds: dict[Layout, int]) -> Found:
         """`holds` keeps each layout's largest batch at this length.
@@ -120,5 +123,5 @@ class Search:
         elif may_add_replicas and fewest and fewest.gpus <= self._most_gpus:
             fleet = fewest
         else:
-            fleet = Fleet(self.asked, count, self.asked.layout.gpus * count)
+            fleet = self._as_asked()
         return Found(fleet, fewest, range(batch, last + 1))

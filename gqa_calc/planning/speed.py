@@ -9,7 +9,7 @@ from math import log2
 from gqa_calc.dtypes import DTYPES, CacheType
 from gqa_calc.layers import Heads, Latent, Recurrent, Rows
 from gqa_calc.planning import offload
-from gqa_calc.planning.engines.base import Engine
+from gqa_calc.planning.engines.base import ASSUMED_WIDTH, Engine
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.kernels import COMPILED, LLAMA_CPP, SERVER, Kernels
 from gqa_calc.planning.placement import Layout, Replica, Stage
@@ -20,7 +20,6 @@ LOW, HIGH = 0.76, 1.21  # the likely range of decode speed, around the estimate
 ASSUMED_LINK_BYTES_PER_S = 32e9  # PCIe 4.0 x16
 NETWORK_BYTES_PER_S = 50e9  # between nodes, for each GPU: 400 Gb/s InfiniBand
 UNABSORBED_SHARE = 0.3  # of a latent's decode arithmetic, in a prefill: (192 + 128) / (576 + 512)
-ASSUMED_HIDDEN_SIZE = 4096
 ACTIVATION_BYTES = 2
 _DENSE_ROLES = (Role.ATTENTION, Role.KV, Role.REPLICATED, Role.MLP)
 _A_BYTE_EACH = CacheType(DTYPES["fp8"], DTYPES["fp8"])
@@ -78,7 +77,7 @@ class _StageTimes:
         self.token = (
             sum(map(self._multiplying, dense)) / kernels.arithmetic
             + self._multiplying(experts) * active_share * layout.dp / kernels.expert_arithmetic
-            + self._moving(model.hidden_size or ASSUMED_HIDDEN_SIZE)
+            + self._moving(model.hidden_size or ASSUMED_WIDTH)
         )
         self._logits = self._multiplying(head) / kernels.arithmetic
         self._dense, self._experts, self._active_share = (

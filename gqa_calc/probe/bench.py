@@ -11,7 +11,7 @@ from gqa_calc.probe.case import WARM, Case
 from gqa_calc.probe.device import Device, Kernel, UnsupportedError
 from gqa_calc.probe.formats import Format
 from gqa_calc.probe.settling import Rounds, Sampler
-from gqa_calc.units import MIB
+from gqa_calc.units import MIB, ceil_div
 
 READ = "read"
 _WRONG = 0.03  # the relative error past which a kernel is not timed
@@ -72,7 +72,7 @@ class _Pool:
     def rounded(elements: int, stored: Format) -> int:
         """Up to whole blocks, and whole lines of memory."""
         unit = stored.row_elements(2048)
-        return -(-elements // unit) * unit
+        return ceil_div(elements, unit) * unit
 
     def take(self, stored: Format, shape: tuple[int, ...]) -> Any:
         array, count = self._arrays[stored], prod(shape)

@@ -13,7 +13,7 @@ from gqa_calc.probe.formats import FORMATS, Format
 from gqa_calc.probe.kernel import threads, tuning
 from gqa_calc.probe.kernel.attention import compiled
 from gqa_calc.probe.kernel.layout import Layout, Shape
-from gqa_calc.probe.kernel.simd import ceil_div
+from gqa_calc.units import ceil_div
 
 _LEAST_WORK = 2**17  # multiplications that are worth a thread
 _BY_ARRAY_TYPE = {np.dtype(each.stored): each for each in FORMATS.values() if each.stored is not np.uint8}

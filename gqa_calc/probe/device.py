@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gqa_calc.probe.case import Case
 from gqa_calc.probe.formats import Format
 from gqa_calc.probe.settling import Sampler
+from gqa_calc.units import ceil_div
 
 Kernel = Callable[[Any, Any, Any], Any]  # q [B, h, d], k and v [B, g, S, d]
 KERNELS = ("fused", "broadcast", "torch")
@@ -74,7 +75,7 @@ class Device(ABC):
 
     def random(self, elements: int, stored: Format) -> Any:
         """A flat array of standard normal values."""
-        count = min(_FRESH_VALUES, 64 * -(-elements // 32))
+        count = min(_FRESH_VALUES, 64 * ceil_div(elements, 32))
         fresh = self.from_numpy(
             stored.encode(np.random.default_rng(elements).standard_normal(count, np.float32))
         )

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import takewhile
 
 from gqa_calc.errors import InputError
+from gqa_calc.units import ceil_div
 
 BLOCK_TOKENS = 512  # Mooncake's
 MAX_BLOCKS = 250_000  # reuse is measured on this many, from the start of the trace
@@ -69,4 +70,4 @@ class Reuse:
 def _rounded_up(count: int) -> int:
     """To its four leading bits, so that the distances fall into few groups."""
     step = 1 << max(count.bit_length() - 4, 0)
-    return -(-count // step) * step
+    return ceil_div(count, step) * step

@@ -11,6 +11,7 @@ from gqa_calc.options import Typed, option, parse, spelled
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines import engine_for
 from gqa_calc.planning.engines.base import Engine
+from gqa_calc.planning.engines.server import FAST_LINK_BYTES_PER_S
 from gqa_calc.planning.hardware import load_machine
 from gqa_calc.planning.placement import Layout, Outlook, Replica
 from gqa_calc.planning.planner import deployments
@@ -25,7 +26,6 @@ from gqa_calc.serving.workload import NOT_PLANNED, Prices, Workload
 MAX_DEPLOYMENTS = 1000
 MAX_REPLICA_GPUS = 64  # that a search tries
 STAGES = (1, 2, 3, 4, 6, 8)
-FAST_LINK_BYTES_PER_S = 100e9  # above PCIe
 
 
 class Candidate(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Self
 
 from gqa_calc.errors import InputError
 from gqa_calc.model import Model
+from gqa_calc.units import ceil_div
 from gqa_calc.weights import Piece, Role, Weights, projections
 
 
@@ -58,7 +59,7 @@ class Totals:
         """The routed experts' parameters: those that a token leaves idle, scaled up to all of them."""
         text = self.parameters - self.encoder_parameters
         idle, idle_experts = text - (self.active_parameters or text), self.experts - self.active_experts
-        return -(-idle * self.experts // idle_experts) if idle_experts > 0 else 0
+        return ceil_div(idle * self.experts, idle_experts) if idle_experts > 0 else 0
 
     def spread(self, model: Model) -> Weights:
         """The tables and the projections follow from the model's shape, and the MLPs take what is left."""

@@ -29,6 +29,7 @@ Flags = Mapping[str, object]  # True stands alone; None, False and 0 are left ou
 
 HEAD_ADDRESS = "HEAD_IP"
 SHARED_UTILIZATION = 0.8  # where the operating system needs its part of the same memory
+FAST_LINK_BYTES_PER_S = 100e9  # above PCIe
 FP8_BLOCK = 128
 LATENT_HEAD_DIM = 128  # of the keys and values that a latent stands for, in published models
 REPACKING_MARGIN = 0.01  # kernels repack and pad quantized weights, which adds about this share in logs
@@ -53,7 +54,7 @@ def spell(flags: Flags) -> str:
 
 def has_fast_links(gpu: Hardware) -> bool:
     """Faster than any PCIe."""
-    return (gpu.link_bytes_per_s or 0) > 100e9
+    return (gpu.link_bytes_per_s or 0) > FAST_LINK_BYTES_PER_S
 
 
 def has_nvlink(gpu: Hardware) -> bool:

@@ -12,6 +12,7 @@ from gqa_calc.probe.kernel.jit import I32, Memory, Value, Variable, build, const
 from gqa_calc.probe.kernel.simd import LANES, LINE_BYTES, SUMS
 from gqa_calc.probe.kernel.threads import Job
 from gqa_calc.probe.kernel.tuning import TUNING
+from gqa_calc.units import ceil_div
 
 _STEP_BYTES, _LEAD_BYTES = 8 * LINE_BYTES, 8192
 _PASSES = 2**21 // SUMS  # a few tenths of a millisecond
@@ -52,7 +53,7 @@ def _job(body: Callable[[Memory, Value], None], threads: int, *constants: int) -
 def read(array: NDArray[Any], threads: int) -> None:
     """Each thread reads its share of an array."""
     stream_bytes = (array.nbytes - LINE_BYTES) // (threads * TUNING.streams * _STEP_BYTES) * _STEP_BYTES
-    _job(_read, threads, stream_bytes).run(simd.ceil_div(array.ctypes.data, LINE_BYTES) * LINE_BYTES)
+    _job(_read, threads, stream_bytes).run(ceil_div(array.ctypes.data, LINE_BYTES) * LINE_BYTES)
 
 
 def multiply(threads: int) -> None:

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 from gqa_calc.probe.formats import Format
 from gqa_calc.probe.kernel.jit import F32, Index, Memory
 from gqa_calc.probe.kernel.loads import BLOCK
-from gqa_calc.probe.kernel.simd import FLOAT32, LANES, LINE_BYTES, REGISTERS, ceil_div
+from gqa_calc.probe.kernel.simd import FLOAT32, LANES, LINE_BYTES, REGISTERS
 from gqa_calc.probe.kernel.tuning import Tuning
+from gqa_calc.units import ceil_div
 
 ROW_HEADS = 4  # in registers at once, where scoring is by rows
 _TILES = (32, 64, 128)

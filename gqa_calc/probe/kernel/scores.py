@@ -8,8 +8,9 @@ from gqa_calc.probe.kernel import simd
 from gqa_calc.probe.kernel.jit import I32, Index, Memory, Value, constant, loop, where
 from gqa_calc.probe.kernel.layout import ROW_HEADS, Layout, Scratch
 from gqa_calc.probe.kernel.loads import STRIP
-from gqa_calc.probe.kernel.simd import LANES, REGISTERS, blocks, broadcast, ceil_div, even_size
+from gqa_calc.probe.kernel.simd import LANES, REGISTERS, blocks, broadcast, even_size
 from gqa_calc.probe.kernel.tuning import Prefetcher
+from gqa_calc.units import ceil_div
 
 _MOST_COPIES = 4  # of a sum, which spare each product the wait for the last
 

@@ -6,6 +6,7 @@ from operator import add
 
 from gqa_calc.probe.kernel import jit
 from gqa_calc.probe.kernel.jit import F32, I16, I32, Index, Memory, Value, Variable, call, constant, shuffle
+from gqa_calc.units import ceil_div
 
 LANES = 16 if jit.has("avx512bw") else 8 if jit.has("avx2") else 4  # of 32 bits
 REGISTERS = 16 if jit.IS_X86 and LANES < 16 else 32
@@ -15,10 +16,6 @@ TINY = 1e-33  # keeps a divisor from 0
 ROUNDER = 1.5 * 2**23  # added to a float, it leaves the nearest integer in the low bits
 _EXP2 = (1.3264727e-3, 9.6715128e-3, 5.5507337e-2, 2.4022242e-1, 6.9314698e-1, 1.0)  # on ±0.5, to 1e-7
 _PAIR_PRODUCTS = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
 
 
 def even_size(total: int, most: int) -> int:

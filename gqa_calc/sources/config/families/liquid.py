@@ -7,6 +7,7 @@ from gqa_calc.sources.config.parameters import Counting, Mlp
 from gqa_calc.sources.config.patterns import FULL, RECURRENT, SLIDING, by_index, where
 from gqa_calc.sources.config.towers import vision
 from gqa_calc.sources.config.values import Config
+from gqa_calc.units import ceil_div
 
 
 def _short_convolution(config: Config) -> Layer:
@@ -15,7 +16,7 @@ def _short_convolution(config: Config) -> Layer:
 
 def _lfm2_mlp(config: Config, index: int) -> Mlp:
     units = config.count("block_ff_dim", "intermediate_size")
-    return Mlp(-(-(2 * units // 3) // 256) * 256 if config.flag("block_auto_adjust_ff_dim") else units)
+    return Mlp(ceil_div(2 * units // 3, 256) * 256 if config.flag("block_auto_adjust_ff_dim") else units)
 
 
 _LFM2 = where(lambda c, i: c.get("full_attn_idxs") is None or i in c.counts("full_attn_idxs"), RECURRENT)

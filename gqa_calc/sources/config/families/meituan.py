@@ -8,6 +8,7 @@ from gqa_calc.sources.config.layout import with_keys
 from gqa_calc.sources.config.modules import Matrix, Module
 from gqa_calc.sources.config.parameters import Counting, Mlp, dense, sparse
 from gqa_calc.sources.config.values import Config
+from gqa_calc.units import ceil_div
 
 
 def _longcat(config: Config, family: Family) -> list[Layer]:
@@ -22,7 +23,7 @@ def _mlp(config: Config, index: int) -> Mlp:
     mlp = sparse(config, index)
     choices = mlp.experts + (config.optional("zero_expert_num") or 0)
     return mlp._replace(
-        width=dense(config, index).width, active_experts=-(-mlp.active_experts * mlp.experts // choices)
+        width=dense(config, index).width, active_experts=ceil_div(mlp.active_experts * mlp.experts, choices)
     )
 
 

@@ -7,6 +7,7 @@ from gqa_calc.sources.config.layout import looped, standard, with_keys
 from gqa_calc.sources.config.parameters import UNGATED, Counting, Mlp, dense, sparse
 from gqa_calc.sources.config.patterns import FULL, NO_CACHE, RECURRENT, every
 from gqa_calc.sources.config.values import Config, NotUnderstood, as_mapping
+from gqa_calc.units import ceil_div
 
 
 def _nemotron_h(config: Config) -> list[str]:
@@ -55,7 +56,7 @@ def _nas_mlp(config: Config, index: int) -> Mlp:
     if own.flag("no_op") or own.flag("replace_with_linear"):
         return Mlp(0 if own.flag("no_op") else config.width // 3)
     units = int(2 * own.share("ffn_mult", 4) * config.width / 3)
-    return Mlp(own.optional("intermediate_size") or -(-units // 256) * 256)
+    return Mlp(own.optional("intermediate_size") or ceil_div(units, 256) * 256)
 
 
 FAMILIES = [

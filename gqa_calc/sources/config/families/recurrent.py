@@ -19,6 +19,7 @@ from gqa_calc.sources.config.patterns import (
     every,
 )
 from gqa_calc.sources.config.values import Config
+from gqa_calc.units import ceil_div
 
 
 def _mamba(config: Config, family: Family) -> list[Layer]:
@@ -44,7 +45,7 @@ def _xlstm_state(config: Config) -> Layer:
     """For each head a 16-bit matrix memory, its normaliser and a running maximum."""
     heads = config.count("num_heads")
     factors = (config.share("qk_dim_factor", 0.5), config.share("v_dim_factor", 1))
-    keys, values = (-(-int(config.width * factor) // 64) * 64 // heads for factor in factors)
+    keys, values = (ceil_div(int(config.width * factor), 64) * 64 // heads for factor in factors)
     return (Buffer(bytes=2 * heads * (keys * values + keys + 1)),)
 
 
