@@ -1,5 +1,6 @@
 """Uptraining: a little more pre-training after a conversion, with transformers' Trainer."""
 
+import gc
 import json
 import os
 import re
@@ -98,20 +99,14 @@ def uptrain(
             parameters = sum(tensor.values for tensor in read_tensors(Folder(folder)))
             folders.check_space(target, _SAVED_BYTES * parameters)
         before = _loss(folder, held_out) if is_first else 0
-        trainer = _trainer(folder, teacher_folder, rows, work.path, settings, progress)
-        try:
-            trainer.train(resume_from_checkpoint=saved and str(saved))
-        except RuntimeError as error:
-            if _FAILED_SAVE.search(str(error)):
-                raise OSError("a save was cut short") from error
-            raise
-        trainer.accelerator.end_training()
+        model = _train(_trainer(folder, teacher_folder, rows, work.path, settings, progress), saved)
+        _leave_process_group()
         if not is_first:
             return None
         with folders.creating(target) as draft:
             stored = transformers.AutoConfig.from_pretrained(folder).dtype
-            trainer.model.config.use_cache = text_keys(values).get("use_cache", True)  # Trainer turns it off
-            trainer.model.to(stored or torch.float32).save_pretrained(draft)
+            model.config.use_cache = text_keys(values).get("use_cache", True)  # Trainer turns it off
+            model.to(stored or torch.float32).save_pretrained(draft)
             folders.copy_companions(folder, draft)
             after = _loss(draft, held_out)
             if not after < 100:
@@ -272,3 +267,23 @@ def _trainer(
     if teacher:
         trainer.teacher = _for_inference(teacher, rows).to(arguments.device)
     return trainer
+
+
+def _train(trainer: Any, saved: Path | None) -> Any:
+    try:
+        trainer.train(resume_from_checkpoint=saved and str(saved))
+    except RuntimeError as error:
+        if _FAILED_SAVE.search(str(error)):
+            raise OSError("a save was cut short") from error
+        raise
+    return trainer.model
+
+
+def _leave_process_group() -> None:
+    """The trainer must be gone first, or its DistributedDataParallel becomes the group's last owner.
+
+    That would end the group with the GIL held, and wait for a gloo thread that is waiting for the GIL.
+    """
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        gc.collect()
+        torch.distributed.destroy_process_group()

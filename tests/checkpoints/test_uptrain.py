@@ -79,10 +79,12 @@ def test_a_teacher_is_followed_and_not_the_text(cli):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="gloo on loopback")
-def test_two_processes_share_the_tokens():
-    launch = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2 -m gqa_calc"
-    result = subprocess.run([sys.executable, *launch.split(), *LINE.split()], capture_output=True, text=True)
+def test_two_processes_share_the_tokens_and_end():
+    launch = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
+    command = [sys.executable, *launch.split(), Path(__file__).with_name("watched_exit.py"), *LINE.split()]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.stdout.count("Wrote target: 2,560 tokens in 10 steps.") == 1, result.stderr
+    assert result.stdout.count("0 wrappers outlive the group") == 2  # one that does can deadlock gloo
     assert result.returncode == 0
 
 
