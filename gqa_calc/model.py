@@ -34,7 +34,7 @@ class Model:
     notes: tuple[str, ...] = field(default=(), compare=False)  # what was assumed in reading it
 
     def __post_init__(self) -> None:
-        if not any(not getattr(part, "shared", False) for part in self.parts):
+        if all(getattr(part, "shared", False) for part in self.parts):
             raise InputError("No layer keeps a cache or a state, so there is nothing to size.")
 
     @classmethod

@@ -1,8 +1,8 @@
 """A model's weights, by layer and by role. The role decides how GPUs share a weight and when it is read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -26,6 +26,9 @@ class Size(NamedTuple):
     parameters: int
     stored_bytes: int
 
+    def times(self, factor: float) -> "Size":
+        return Size(round(self.parameters * factor), round(self.stored_bytes * factor))
+
 
 Sizes = Mapping[Role, Size]
 
@@ -43,6 +46,10 @@ def total(groups: Iterable[Sizes], *roles: Role) -> Size:
     """The sum over these roles, or over all of them."""
     sizes = [size for group in groups for role, size in group.items() if role in roles or not roles]
     return Size(sum(size.parameters for size in sizes), sum(size.stored_bytes for size in sizes))
+
+
+def without(sizes: Sizes, role: Role) -> Sizes:
+    return {each: size for each, size in sizes.items() if each != role}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +86,27 @@ class Weights:
 
     def of(self, *roles: Role) -> Size:
         return total((*self.layers, self.outside), *roles)
+
+    def with_prediction_layers(self, *roles: Role) -> Size:
+        """As `of`, over all that the checkpoint's files hold."""
+        return total((*self.layers, self.outside, *self.prediction_layers), *roles)
+
+    def map(self, change: Callable[[Role, Size], Size]) -> Self:
+        def changed(sizes: Sizes) -> Sizes:
+            return {role: change(role, size) for role, size in sizes.items()}
+
+        return replace(
+            self,
+            layers=tuple(map(changed, self.layers)),
+            outside=changed(self.outside),
+            prediction_layers=tuple(map(changed, self.prediction_layers)),
+        )
+
+    def without_tower(self) -> Self:
+        return replace(self, outside=without(self.outside, Role.TOWER))
+
+    def with_tower(self, tower: Size) -> Self:
+        return replace(self, outside={**self.outside, Role.TOWER: tower}) if any(tower) else self
 
     @cached_property
     def parameters(self) -> int:
@@ -129,9 +157,9 @@ def projections(layer: Layer, width: int) -> Counter[Role]:
 
 def _recurrent(part: Recurrent, width: int) -> int:
     inner, state = part.inner_dim, part.state_dim
+    step_rank = ceil_div(width, 16)
     beside_input_and_output = {
-        "mamba": inner
-        * (width + 2 * ceil_div(width, 16) + 3 * state),  # a gate, the step size, and B, C and A
+        "mamba": inner * (width + 2 * step_rank + 3 * state),  # a gate, the step size, and B, C and A
         "mamba2": width * (inner + inner // 64),  # a gate, and a step size for each head
         "delta_net": width * inner,  # a gate
         "kda": 2 * state * (width + inner),  # two low-rank gates

@@ -23,7 +23,7 @@ from gqa_calc.options import listed, one_count, one_length, option
 from gqa_calc.sources import Source
 from gqa_calc.sources.config import from_config, text_keys
 from gqa_calc.sources.config.values import defaults
-from gqa_calc.sources.files import reading
+from gqa_calc.sources.files import reading, user_path
 from gqa_calc.units import Count
 
 METHODS = ("fit", *pooling.METHODS)
@@ -75,13 +75,13 @@ def convert(
         raise InputError(f"--method {quoted(method)} is not {either(METHODS)}.")
     with option("groups"):
         groups = one_count(groups)
-    files = [] if text is None else [folders.user_path(each) for each in listed(text)]
+    files = [] if text is None else [user_path(each) for each in listed(text)]
     if tokens is None:
         tokens = fitting.TOKENS_WITH_TEXT if files else fitting.TOKENS_WITHOUT
     with option("tokens"):
         if (tokens := one_length(tokens)) < fitting.FEWEST_TOKENS:
             raise InputError(f"{tokens:,} is too few to fit on; give at least {fitting.FEWEST_TOKENS:,}.")
-    target, (place, values) = folders.user_path(target), folders.find(source)
+    target, (place, values) = user_path(target), folders.find(source)
     folders.check_target(target, place)
     with reading(source):
         model = _convertible(values, str(source))

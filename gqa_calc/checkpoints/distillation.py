@@ -62,9 +62,8 @@ def sensitivities(network: Network, rows: Tensor) -> Iterator[tuple[int, Tensor]
 
     backward = _Backward(network, rows, sampled_gradient)
     for index in reversed(range(len(network.layers))):
-        gradients = (
-            backward.through(index)[:, 1:].flatten(0, 1).double()
-        )  # a first token's are unlike the rest
+        later = backward.through(index)[:, 1:]  # a first token's gradients are unlike the rest
+        gradients = later.flatten(0, 1).double()
         values, vectors = torch.linalg.eigh(gradients.T @ gradients)
         relative = (values / values.mean()).clamp(min=0).nan_to_num(1)
         yield index, (vectors * ((relative + _EVEN_SHARE) / (1 + _EVEN_SHARE)).sqrt()).float()

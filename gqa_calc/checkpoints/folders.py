@@ -26,10 +26,6 @@ _CHAT_TEMPLATES = "additional_chat_templates/*.jinja"
 _OF_OTHER_WEIGHTS = ("config.json", "*.index.json", "params.json", "adapter_config.json")
 
 
-def user_path(path: Source) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's method raises for an unknown user)
-
-
 def find(source: Source) -> tuple[Path | Repo, dict[str, Any]]:
     """Where a checkpoint's config is, and its values. A preset stands for the hub id that it names."""
     place = checkpoint(source)

@@ -66,9 +66,8 @@ class Projections(NamedTuple):
             keys = norms["k_norm.weight"][index]  # [new heads, old heads in each, d]
             queries = norms["q_norm.weight"].unflatten(0, (len(self.k), -1))[index]
             mean = keys.mean(1, keepdim=True)
-            gains = (keys * mean).sum(-1) / mean.square().sum(-1).clamp(
-                min=1e-30
-            )  # which move to the queries
+            energy = mean.square().sum(-1).clamp(min=1e-30)
+            gains = (keys * mean).sum(-1) / energy  # which move to the queries
             norms = {
                 "q_norm.weight": (queries * gains[..., None, None]).flatten(0, 2),
                 "k_norm.weight": mean[:, 0],

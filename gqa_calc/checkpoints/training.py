@@ -23,6 +23,7 @@ from gqa_calc.errors import InputError
 from gqa_calc.options import one_count, one_length, option
 from gqa_calc.sources import Source
 from gqa_calc.sources.config import text_keys
+from gqa_calc.sources.files import user_path
 from gqa_calc.sources.location import Folder
 from gqa_calc.sources.safetensors_header import read_tensors
 from gqa_calc.units import Count, ceil_div, parse_count
@@ -76,7 +77,7 @@ def uptrain(
     its state is in TARGET.partial, from which the same call resumes. Under torchrun or accelerate, `batch`
     is for each process, and only the first process returns a result.
     """
-    target, (place, values) = folders.user_path(target), folders.find(source)
+    target, (place, values) = user_path(target), folders.find(source)
     folders.check_target(target, place)
     settings = _settings(values, tokens, seq, batch, learning_rate)
     if values.get("quantization_config"):
@@ -86,7 +87,7 @@ def uptrain(
     check_predicts_tokens(folder, values)
     tokenizer = texts.load_tokenizer(folder)
     teacher_folder = None if teacher is None else _teacher_folder(teacher, tokenizer, target)
-    held_out, rows = _split(tokenizer, folders.user_path(text), settings)
+    held_out, rows = _split(tokenizer, user_path(text), settings)
     run = settings._asdict() | {
         "source": digest(folder),
         "teacher": teacher_folder and digest(teacher_folder),

@@ -1,4 +1,4 @@
-"""The options that commands share, so that each has one name and one meaning everywhere."""
+"""The options that commands share, and typer's form of those that records declare."""
 
 from collections.abc import Callable, Collection
 from inspect import Parameter, signature

@@ -16,7 +16,6 @@ from gqa_calc.planning.planner import Answer, Planner, deployments
 from gqa_calc.sources import load_model
 from gqa_calc.sources.gguf_types import GGUF_TYPES
 from gqa_calc.units import ceil_div
-from gqa_calc.weights import Role
 
 USUAL_SEQ = 16_384
 SMALLER_CACHE = "q8_0"
@@ -42,7 +41,7 @@ class Candidate(NamedTuple):
     @property
     def size_bytes(self) -> int:
         weights = self.answer.engine.model.weights
-        return weights.stored_bytes - weights.of(Role.TOWER).stored_bytes if weights else 0
+        return weights.without_tower().stored_bytes if weights else 0
 
     @property
     def bits(self) -> float:
@@ -51,7 +50,7 @@ class Candidate(NamedTuple):
             return GGUF_TYPES[self.label].bits
         weights = self.answer.engine.model.weights
         assert weights
-        return 8 * self.size_bytes / (weights.parameters - weights.of(Role.TOWER).parameters)
+        return 8 * self.size_bytes / weights.without_tower().parameters
 
     @property
     def offload(self) -> Offload:

@@ -14,7 +14,7 @@ from gqa_calc.errors import InputError, did_you_mean, quoted
 from gqa_calc.options import option
 from gqa_calc.planning import gpu_presets
 from gqa_calc.sources import Source
-from gqa_calc.sources.files import read_yaml, reading
+from gqa_calc.sources.files import read_yaml, reading, user_path
 from gqa_calc.sources.schema import Count, CountOrZero, Document, Size, parsed_by
 from gqa_calc.units import GIB, MIB, format_bytes, parse_bandwidth, parse_flops, parse_size
 
@@ -185,9 +185,9 @@ def _read_file(path: Path) -> Machine:
 
 def _find(text: str) -> Machine | None:
     """One device: a preset, or else a file."""
-    path = os.path.expanduser(text)  # noqa: PTH111
+    path = user_path(text)
     if text not in gpu_presets.names() and os.path.isfile(path):  # noqa: PTH113
-        return _read_file(Path(path))
+        return _read_file(path)
     row = gpu_presets.find(text)
     return Machine((preset(row),)) if row else None
 
@@ -264,8 +264,8 @@ def with_ram(machine: Machine, ram: Source | int | None, bandwidth: str | int | 
         return machine
     is_cpu = machine.gpus[0].vendor == "cpu"
     host, notes = machine.gpus[0] if is_cpu else machine.host, machine.notes
-    if isinstance(ram, str | os.PathLike) and os.path.isfile(ram):  # noqa: PTH113
-        host = replace(_read_file(Path(ram)).gpus[0], vendor="cpu", shared_memory=True)
+    if isinstance(ram, str | os.PathLike) and os.path.isfile(user_path(ram)):  # noqa: PTH113
+        host = replace(_read_file(user_path(ram)).gpus[0], vendor="cpu", shared_memory=True)
     elif ram is not None:
         with option("ram"):
             size = 0 if ram == "0" else parse_size(ram if isinstance(ram, int) else os.fspath(ram))

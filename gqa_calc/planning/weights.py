@@ -65,20 +65,8 @@ def weights_label(asked: str | int | None) -> str | None:
     return format_bytes(asked) if isinstance(asked, int) else asked
 
 
-def _each(weights: Weights, change: Callable[[Role, Size], Size]) -> Weights:
-    def changed(sizes: Sizes) -> Sizes:
-        return {role: change(role, size) for role, size in sizes.items()}
-
-    return replace(
-        weights,
-        layers=tuple(map(changed, weights.layers)),
-        outside=changed(weights.outside),
-        prediction_layers=tuple(map(changed, weights.prediction_layers)),
-    )
-
-
 def _stored_at(weights: Weights, bytes_each: Callable[[Role], float]) -> Weights:
-    return _each(weights, lambda role, size: Size(size.parameters, round(size.parameters * bytes_each(role))))
+    return weights.map(lambda role, size: Size(size.parameters, round(size.parameters * bytes_each(role))))
 
 
 def as_type(model: Model, name: str) -> Weights | None:
@@ -101,25 +89,18 @@ def as_size(model: Model, size: int) -> Weights:
     """All that is loaded takes this size. Experts that are quantized alone keep theirs, if they can."""
     if model.weights is None:
         return Totals(parameters=size // 2, stored_bytes=size).spread(model)
-    groups = (*model.weights.layers, model.weights.outside, *model.weights.prediction_layers)
-    routed = [sizes[Role.EXPERTS] for sizes in groups if Role.EXPERTS in sizes]
-    parameters = sum(each.parameters for sizes in groups for each in sizes.values())
+    parameters = model.weights.with_prediction_layers().parameters
+    experts, expert_bytes = model.weights.with_prediction_layers(Role.EXPERTS)
     expert_each = other_each = size / parameters
-    experts, expert_bytes = sum(each.parameters for each in routed), sum(each.stored_bytes for each in routed)
     if 0 < experts < parameters:
         left_each = (size - expert_bytes) / (parameters - experts)
         if expert_bytes / experts <= left_each <= 2.1:
             expert_each, other_each = expert_bytes / experts, left_each
     scaled = _stored_at(model.weights, lambda role: expert_each if role == Role.EXPERTS else other_each)
-    held = [*scaled.layers, scaled.outside, *scaled.prediction_layers]
-    rounding = size - sum(each.stored_bytes for sizes in held for each in sizes.values())
+    rounding = size - scaled.with_prediction_layers().stored_bytes
     role, last = max(scaled.layers[-1].items(), key=lambda item: item[1], default=(Role.MLP, Size(0, 0)))
     evened = {**scaled.layers[-1], role: Size(last.parameters, last.stored_bytes + rounding)}
     return replace(scaled, layers=(*scaled.layers[:-1], evened))
-
-
-def without(sizes: Sizes, role: Role) -> Sizes:
-    return {each: size for each, size in sizes.items() if each != role}
 
 
 def in_16_bits(weights: Weights) -> Weights:

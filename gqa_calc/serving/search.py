@@ -11,7 +11,7 @@ from gqa_calc.options import Typed, option, parse, spelled
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines import engine_for
 from gqa_calc.planning.engines.base import Engine
-from gqa_calc.planning.engines.server import FAST_LINK_BYTES_PER_S
+from gqa_calc.planning.engines.server import has_fast_links
 from gqa_calc.planning.hardware import load_machine
 from gqa_calc.planning.placement import Layout, Outlook, Replica
 from gqa_calc.planning.planner import deployments
@@ -160,11 +160,10 @@ def _layouts(engine: Engine) -> list[Layout]:
     asked, gpu = engine.deployment, engine.gpu
     within = [each for each in engine.layouts() if each.tp <= gpu.node_gpus]
     widest = max(each.tp for each in within)
-    has_fast_link = (gpu.link_bytes_per_s or 0) >= FAST_LINK_BYTES_PER_S
 
     def staged() -> Iterator[Layout]:
         for layout in within:
-            if not asked.pp and layout.dp == 1 and (layout.tp == widest or not has_fast_link):
+            if not asked.pp and layout.dp == 1 and (layout.tp == widest or not has_fast_links(gpu)):
                 stages = [pp for pp in STAGES if layout.tp * pp <= MAX_REPLICA_GPUS]
                 yield from (layout._replace(pp=pp) for pp in stages)
             else:

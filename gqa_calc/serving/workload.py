@@ -1,7 +1,6 @@
 # ruff: noqa: RUF009 (`declare` makes a field)
 """The traffic, the targets and the prices, as `plan` takes them. Each of its options is a field here."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 
 from gqa_calc.errors import InputError, quoted
 from gqa_calc.options import declare, listed, one_count, one_length
+from gqa_calc.sources.files import user_path
 from gqa_calc.units import MAX_COUNT
 
 TRAFFIC, TARGETS = "Traffic", "Targets and cost"
@@ -66,10 +66,6 @@ def _prices(asked: Any) -> Prices:
     return tuple((name, _number(price, {"": 1}, 1e-6, 1e9, expected)) for name, price in pairs)
 
 
-def _path(value: Any) -> Path:
-    return Path(os.path.expanduser(value))  # noqa: PTH111 (which never raises)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Workload:
     """None is an option that was not given."""
@@ -80,7 +76,7 @@ class Workload:
         panel=TRAFFIC,
     )  # fmt: skip
     trace: Path | None = declare(
-        None, _path, "FILE", "CSV or JSON Lines of requests' lengths and times.", panel=TRAFFIC
+        None, user_path, "FILE", "CSV or JSON Lines of requests' lengths and times.", panel=TRAFFIC
     )
     input: int | None = declare(None, one_length, "N", "Mean prompt tokens, with the prefix.", panel=TRAFFIC)
     output: int | None = declare(None, one_length, "N", "Mean tokens of an answer.", panel=TRAFFIC)
@@ -104,7 +100,7 @@ class Workload:
         (), _prices, "PRICE", "For a GPU-hour: 2.5, or h100=2.5,h200=3.2.", panel=TARGETS, many=True
     )
     calibrate: Path | None = declare(
-        None, _path, "FILE", "A result of the engine's benchmark on the layout given.", panel=TARGETS
+        None, user_path, "FILE", "A result of the engine's benchmark on the layout given.", panel=TARGETS
     )
 
     def __post_init__(self) -> None:

@@ -42,10 +42,10 @@ def edited(model: Model, original: Model, keys: Mapping[str, Any], shown: Mappin
     weights = _reshaped(model, original, original.weights, keys)
     stored_shown = shown.get("stored_bytes") or 2 * shown["parameters"]
     if (bytes_factor := stored_shown / original.weights.stored_bytes) != 1:
-        weights = _each(weights, 1, bytes_factor)
+        weights = weights.map(lambda _, size: Size(size.parameters, round(size.stored_bytes * bytes_factor)))
     if "parameters" in restated:
         factor = restated.pop("parameters") / weights.parameters
-        weights = _each(weights, factor, factor)
+        weights = weights.map(lambda _, size: size.times(factor))
     if restated:
         weights = replace(Totals.of(weights), **restated).spread(model)
     if weights.layers != original.weights.layers or weights.outside != original.weights.outside:
@@ -59,22 +59,6 @@ def _ratio(new: int | None, old: int | None) -> float:
     return new / old if new and old else 1
 
 
-def _times(size: Size, factor: float) -> Size:
-    return Size(round(size.parameters * factor), round(size.stored_bytes * factor))
-
-
-def _each(weights: Weights, parameters: float, stored: float) -> Weights:
-    def scaled(sizes: Sizes) -> Sizes:
-        return {role: Size(round(n * parameters), round(size * stored)) for role, (n, size) in sizes.items()}
-
-    return replace(
-        weights,
-        layers=tuple(map(scaled, weights.layers)),
-        outside=scaled(weights.outside),
-        prediction_layers=tuple(map(scaled, weights.prediction_layers)),
-    )
-
-
 def _reshaped(model: Model, original: Model, old: Weights, keys: Mapping[str, Any]) -> Weights:
     new = replace(old, **{key: keys[key] for key in WEIGHTS_SHAPE if key in keys})
     if new.active_experts > new.experts:
@@ -82,10 +66,8 @@ def _reshaped(model: Model, original: Model, old: Weights, keys: Mapping[str, An
     old_width = original.hidden_size or model.hidden_size or 1
     width = model.hidden_size or old_width
     wider = _ratio(width, old_width)
-    mlp, expert = (
-        wider * _ratio(new.mlp_width, old.mlp_width),
-        wider * _ratio(new.expert_width, old.expert_width),
-    )
+    mlp = wider * _ratio(new.mlp_width, old.mlp_width)
+    expert = wider * _ratio(new.expert_width, old.expert_width)
     has_dense_layers = any(Role.MLP in sizes and Role.EXPERTS not in sizes for sizes in old.layers)
     mixers = total(old.layers, *_MIXER_ROLES)
 
@@ -94,7 +76,7 @@ def _reshaped(model: Model, original: Model, old: Weights, keys: Mapping[str, An
         factors = {role: after[role] / before[role] for role in before if before[role]}
         factors[Role.EXPERTS] = expert * _ratio(new.experts, old.experts)
         factors[Role.MLP] = expert if Role.EXPERTS in sizes and has_dense_layers else mlp
-        changed = {role: _times(size, factors.get(role, wider)) for role, size in sizes.items()}
+        changed = {role: size.times(factors.get(role, wider)) for role, size in sizes.items()}
         if _kinds(was) != _kinds(now):  # a kind of layer that the checkpoint lacks
             changed = {role: size for role, size in changed.items() if role not in (Role.ATTENTION, Role.KV)}
             bytes_each = _ratio(mixers.stored_bytes, mixers.parameters)
@@ -105,14 +87,14 @@ def _reshaped(model: Model, original: Model, old: Weights, keys: Mapping[str, An
     predictors = zip(old.prediction_layers, model.prediction_layers, strict=False)
     tables = wider * _ratio(model.vocab_size, original.vocab_size)
     outside = {
-        role: _times(size, tables) if role in (Role.EMBEDDING, Role.HEAD) else size
+        role: size.times(tables) if role in (Role.EMBEDDING, Role.HEAD) else size
         for role, size in old.outside.items()
     }
     if new.tied_embeddings:
         outside.pop(Role.HEAD, None)
     elif old.tied_embeddings and Role.EMBEDDING in outside:
         table = outside[Role.EMBEDDING]
-        outside[Role.HEAD] = _times(table, _ratio(width * (model.vocab_size or 0), table.parameters))
+        outside[Role.HEAD] = table.times(_ratio(width * (model.vocab_size or 0), table.parameters))
     return replace(
         new,
         layers=tuple(

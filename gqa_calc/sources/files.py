@@ -1,6 +1,7 @@
 """Users' JSON and YAML files: read within limits, checked, and refused with the file and the key."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -19,6 +20,11 @@ MAX_YAML_ALIASES = 256
 
 class HubError(InputError):
     """The hub did not give what was asked of it."""
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With ~ expanded. Path's own method raises for an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager

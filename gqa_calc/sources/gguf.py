@@ -49,8 +49,7 @@ def read_quantizations(location: Location, file: str, *, assume_plain: bool = Fa
     }
     if not read.weights:
         return []
-    predicting = sum(size.stored_bytes for layer in read.weights.prediction_layers for size in layer.values())
-    header_bytes = sizes[file] - read.weights.stored_bytes - predicting
+    header_bytes = sizes[file] - read.weights.with_prediction_layers().stored_bytes
     if header_bytes < 0:  # a header saved alone says nothing of the other files
         return []
     found = []
@@ -123,6 +122,7 @@ def _weights(
     if not any(values for _, values, _ in tensors) or not all(kind for *_, kind in tensors):
         return None
     file_type = config.get("general.file_type")
+    stated_type = FILE_TYPES.get(file_type) if type(file_type) is int else None
     experts, dense_width = config.optional("expert_count") or 0, _largest(config, "feed_forward_length")
     return Weights.gather(
         _pieces(tensors, len(layers)),
@@ -133,11 +133,7 @@ def _weights(
         mlp_width=dense_width,
         expert_width=(_largest(config, "expert_feed_forward_length") or dense_width) if experts else None,
         tied_embeddings=all(name != "output.weight" for name, *_ in tensors),
-        quantization=label.lower()
-        if label
-        else FILE_TYPES.get(file_type)
-        if type(file_type) is int
-        else None,
+        quantization=label.lower() if label else stated_type,
     )
 
 
@@ -167,6 +163,4 @@ def _with_projector(model: Model, location: Location, file: str) -> Model:
         return model
     size = location.files[projector]
     tower = Size(size * 8 // (gguf_files.bits(projector) or 16), size)
-    return replace(
-        model, weights=replace(model.weights, outside={**model.weights.outside, Role.TOWER: tower})
-    )
+    return replace(model, weights=model.weights.with_tower(tower))

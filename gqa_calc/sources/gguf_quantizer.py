@@ -80,7 +80,7 @@ class Quantizer:
         )
 
     def outside(self) -> Sizes:
-        held: Sizes = {role: size for role, size in self.weights.outside.items() if role != Role.TOWER}
+        held = self.weights.without_tower().outside
         is_ragged = self.width % TENSOR_TYPES[self.mixture.body].values or self.model.family == "falcon"
         head = "q8_0" if is_ragged else self.mixture.head
         embedding = head if self.weights.tied_embeddings else self.mixture.embedding

@@ -10,7 +10,7 @@ from dataclasses import replace
 from gqa_calc.errors import InputError, did_you_mean, quoted
 from gqa_calc.model import Model
 from gqa_calc.sources.gguf_quantizer import KEEPS_MXFP4_EXPERTS, GgufType, Quantizer, Rule
-from gqa_calc.weights import Role, Size, Sizes, Weights, total
+from gqa_calc.weights import Role, Size, Weights
 
 
 def _all(kind: str) -> Rule:
@@ -177,13 +177,12 @@ def _for_many_experts(name: str, mixture: GgufType) -> GgufType:
     bump = _EXPERT_BUMPS.get(WITH_WIDE_ENDS.get(name, name))
     is_two_bit = name.startswith(("iq1", "iq2"))
     at_least_4_bits = mixture.body if mixture.bits > 4.4 else "q4_k"
+    has_wide_output = name in ("iq2_m", "iq2_s", "iq3_s", "iq3_m", "iq4_xs", "iq4_nl", "q4_k_m")
     return _with_wide_kv(mixture)._replace(
         experts_down=(_outer(bump) if is_two_bit else _sensitive(bump)) if bump else None,
         shared_experts=_sensitive("q8_0", at_least_4_bits),
         mixer=_all("q4_k") if is_two_bit else _sensitive("q8_0" if mixture.bits > 6.5 else "q6_k"),
-        output="q5_k"
-        if name in ("iq2_m", "iq2_s", "iq3_s", "iq3_m", "iq4_xs", "iq4_nl", "q4_k_m")
-        else at_least_4_bits,
+        output="q5_k" if has_wide_output else at_least_4_bits,
     )
 
 
@@ -200,25 +199,12 @@ def resized(model: Model, label: str | None, size_bytes: int) -> Weights:
         "q8_0",
     )
     shape = quantized(model, nearest)
-    groups = (*shape.layers, shape.outside, *shape.prediction_layers)
-    kept = total(groups, Role.EXPERTS).stored_bytes if model.family in KEEPS_MXFP4_EXPERTS else 0
-    if kept >= size_bytes:
-        kept = 0
-    scale = (size_bytes - kept) / max(total(groups).stored_bytes - kept, 1)
+    experts_bytes = shape.with_prediction_layers(Role.EXPERTS).stored_bytes
+    kept = experts_bytes if model.family in KEEPS_MXFP4_EXPERTS and experts_bytes < size_bytes else 0
+    scale = (size_bytes - kept) / max(shape.with_prediction_layers().stored_bytes - kept, 1)
 
-    def scaled(sizes: Sizes) -> Sizes:
-        return {
-            role: size
-            if kept and role == Role.EXPERTS
-            else Size(size.parameters, round(size.stored_bytes * scale))
-            for role, size in sizes.items()
-        }
+    def scaled(role: Role, size: Size) -> Size:
+        is_kept = kept and role == Role.EXPERTS
+        return size if is_kept else Size(size.parameters, round(size.stored_bytes * scale))
 
-    return replace(
-        shape,
-        layers=tuple(map(scaled, shape.layers)),
-        outside=scaled(shape.outside),
-        prediction_layers=tuple(map(scaled, shape.prediction_layers)),
-        quantization=label,
-        estimated=False,
-    )
+    return replace(shape.map(scaled), quantization=label, estimated=False)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gqa_calc.errors import InputError, did_you_mean, quoted
 from gqa_calc.model import Model
 from gqa_calc.sources import gguf_files, ollama, presets
-from gqa_calc.sources.files import reading
+from gqa_calc.sources.files import reading, user_path
 from gqa_calc.sources.hub import Repo
 from gqa_calc.sources.location import Folder, Location, Pipe
 from gqa_calc.sources.ollama import OllamaName
@@ -47,7 +47,7 @@ def location_of(source: Source) -> Location:
 
 
 def _local(text: str) -> Location | None:
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's method raises for an unknown user)
+    path = user_path(text)
     mode = _mode(path) if text else 0
     if stat.S_ISDIR(mode):
         _mode(path / "config.json")

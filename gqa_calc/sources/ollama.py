@@ -11,9 +11,9 @@ from typing import BinaryIO, Self
 from gqa_calc.errors import InputError, did_you_mean, quoted
 from gqa_calc.model import Model
 from gqa_calc.sources import presets
-from gqa_calc.sources.files import read_json, reading
+from gqa_calc.sources.files import read_json, reading, user_path
 from gqa_calc.sources.location import Location
-from gqa_calc.weights import Role, Sizes
+from gqa_calc.weights import Role
 
 SCHEME = "ollama://"
 MODEL, PROJECTOR = "model.gguf", "mmproj.gguf"
@@ -78,8 +78,8 @@ class OllamaName(Location):
         stores = [own] if own else ["~/.ollama/models", _SERVICE_STORE]
         parts = "/".join((self.host, self.owner, self.model, self.tag))
         pattern = re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", parts)
-        folders = [os.path.expanduser(Path(store, "manifests")) for store in stores]  # noqa: PTH111
-        readable = [Path(folder) for folder in folders if os.access(folder, os.R_OK | os.X_OK)]
+        folders = [user_path(store) / "manifests" for store in stores]
+        readable = [folder for folder in folders if os.access(folder, os.R_OK | os.X_OK)]
         return next((path for folder in readable for path in folder.glob(pattern) if path.is_file()), None)
 
     @cached_property
@@ -140,9 +140,7 @@ class OllamaName(Location):
         usual = _USUAL_TYPES.get(f"{family}:{tag['size']}", _USUAL_TYPES.get(family, "q4_k_m"))
         kind = _TAG_TYPES.get(tag["type"], tag["type"]) if tag["type"] else usual
         if kind and model.weights:
-            weights = quantized(model, kind)
-            tower: Sizes = {role: size for role, size in model.weights.outside.items() if role == Role.TOWER}
-            model = replace(model, weights=replace(weights, outside={**weights.outside, **tower}))
+            model = replace(model, weights=quantized(model, kind).with_tower(model.weights.of(Role.TOWER)))
         at = f" at {kind.upper()}" + ("" if tag["type"] else ", Ollama's usual type") if kind else ""
         note = f"{self} is not in Ollama's store here, so this is the preset {preset}{at}."
         return replace(model, source=self.source(), notes=(*model.notes, note))

@@ -66,9 +66,8 @@ def _pieces(tensors: Sequence[Tensor], model: Model) -> Iterator[Piece]:
     has_table = any(_TABLE.search(tensor.name) for tensor in tensors)
     is_tied = has_table and model.weights and model.weights.tied_embeddings
     has_encoder = any(isinstance(part, CrossAttention) for part in model.parts)
-    stride = (
-        2 if any(".self_attn.1." in tensor.name for tensor in tensors) else 1
-    )  # a layer that attends twice
+    attends_twice = any(".self_attn.1." in tensor.name for tensor in tensors)
+    stride = 2 if attends_twice else 1
     for name, values, size_bytes, dtype in tensors:
         size = (values * _PACKED.get(dtype, 1), size_bytes)
         numbered = _LAYER.search(name)

@@ -134,7 +134,7 @@ class Engine(ABC):
             )
         held = model.weights
         if held and self.deployment.text_only:
-            held = replace(held, outside=weights.without(held.outside, Role.TOWER))
+            held = held.without_tower()
         if self.deployment.mtp:
             return replace(model, weights=held)
         return replace(model, prediction_layers=(), weights=held and replace(held, prediction_layers=()))

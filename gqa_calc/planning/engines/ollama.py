@@ -14,7 +14,7 @@ from gqa_calc.planning.engines.llama_cpp.replica import Placed, Placer
 from gqa_calc.planning.placement import Layout, Outlook, Replica
 from gqa_calc.sources import origin
 from gqa_calc.units import GIB
-from gqa_calc.weights import Role, Sizes, Weights
+from gqa_calc.weights import Role, Weights
 
 _CONTEXTS = ((47 * GIB, 262_144), (23 * GIB, 32_768), (0, 4096))  # from this much GPU memory in all
 _MICRO_BATCHES = ((32_768, 0.60, 2048), (4096, 0.75, 1024))  # past this context, within this share of memory
@@ -44,8 +44,7 @@ class Ollama(LlamaCpp):
         model, published = super()._loaded(), self.trimmed(self.deployment.model).weights
         if not isinstance(self.deployment.weights, str) or not model.weights or not published:
             return model
-        tower: Sizes = {role: size for role, size in published.outside.items() if role == Role.TOWER}
-        return replace(model, weights=replace(model.weights, outside={**model.weights.outside, **tower}))
+        return replace(model, weights=model.weights.with_tower(published.of(Role.TOWER)))
 
     def converts_to(self, stored: Weights) -> str | None:
         is_as_pulled = any(origin(self.deployment.model)) or stored.quantization == "mxfp4"

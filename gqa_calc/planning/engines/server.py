@@ -204,11 +204,8 @@ class Server(Engine):
 
     def _checkpoint(self) -> Checkpoint:
         """The model's own, if it gives the weights asked for."""
-        source, stored, asked = (
-            self.model.source or "",
-            self.deployment.model.weights,
-            self.deployment.weights,
-        )
+        source = self.model.source or ""
+        stored, asked = self.deployment.model.weights, self.deployment.weights
         is_16_bit = not stored or stored.stored_bytes >= 1.9 * stored.parameters
         if isinstance(asked, str):
             is_its_own = (

@@ -20,13 +20,8 @@ class Weigher:
     def __init__(
         self, layout: Layout, scratch: Scratch, partials: Memory, rows: Memory, ahead: Prefetcher
     ) -> None:
-        self.layout, self.scratch, self.partials, self.rows, self.ahead = (
-            layout,
-            scratch,
-            partials,
-            rows,
-            ahead,
-        )
+        self.layout, self.scratch, self.partials = layout, scratch, partials
+        self.rows, self.ahead = rows, ahead
         self.loads, self.row_bytes = layout.values, layout.shape.value_row_bytes
         self.heads, self.tokens = layout.shape.heads, layout.tile
         self.arithmetic = self.loads.arithmetic

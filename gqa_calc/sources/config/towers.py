@@ -5,9 +5,8 @@ from collections.abc import Callable
 from gqa_calc.errors import InputError
 from gqa_calc.sources.config.values import Config
 
-Tower = Callable[
-    [Config, int], int
-]  # from the whole config and the text's width; InputError if they do not tell
+# From the whole config and the text's width; InputError if they do not tell
+Tower = Callable[[Config, int], int]
 Projector = Callable[[int, int], int]  # from the tower's width and the text's
 
 

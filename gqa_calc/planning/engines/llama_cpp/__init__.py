@@ -17,7 +17,6 @@ from gqa_calc.planning.engines.llama_cpp.replica import MAX_SLOTS, Placed, Place
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout, Outlook, Replica, split_layers
 from gqa_calc.planning.record import Fit
-from gqa_calc.planning.weights import without
 from gqa_calc.sources import Origin, origin
 from gqa_calc.sources.gguf_types import quantized
 from gqa_calc.units import MIB, ceil_div, format_bytes, plural
@@ -81,8 +80,7 @@ class LlamaCpp(Engine):
         model = super().trimmed(model)
         if self.loads_tower or not model.weights:
             return model
-        outside = without(model.weights.outside, Role.TOWER)
-        return replace(model, weights=replace(model.weights, outside=outside))
+        return replace(model, weights=model.weights.without_tower())
 
     def converts_to(self, stored: Weights) -> str | None:
         """The GGUF type that stands for a checkpoint which is no GGUF file."""

@@ -24,9 +24,8 @@ from gqa_calc.planning.engines.vllm import blocks, overhead, pages, support
 from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWEST, OLDEST, release_at
 from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
 from gqa_calc.planning.record import Fit
-from gqa_calc.planning.weights import without
 from gqa_calc.units import GIB, ceil_div, format_bytes, plural
-from gqa_calc.weights import Role, total
+from gqa_calc.weights import Role, total, without
 
 # Taken before vLLM starts to count: the CUDA context, and NCCL's set-up
 CONTEXT_BYTES, NCCL_BYTES = GIB // 2, 13 * GIB // 10

@@ -129,9 +129,8 @@ def _state_bytes(model: Model, part: Recurrent, settings: Settings) -> int:
         raise NoRule(f"{part.groups} groups of recurrent heads over {settings.tp} GPUs")
     is_float32 = part.mixer == "kda" or model.family in _FLOAT32_STATES
     inputs = part.conv_kernel - 1 + settings.draft_tokens if part.conv_kernel else 0
-    return 2 * part.conv_channels(settings.tp) * inputs + part.state_values(settings.tp) * (
-        4 if is_float32 else 2
-    )
+    value_bytes = 4 if is_float32 else 2
+    return 2 * part.conv_channels(settings.tp) * inputs + value_bytes * part.state_values(settings.tp)
 
 
 def _deepseek_v4(index: int, layer: Layer) -> Iterator[Page]:

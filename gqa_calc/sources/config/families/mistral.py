@@ -38,9 +38,8 @@ def _from_params(params: Keys) -> Keys | None:
     if Config(keys).section("quantization").get("qformat_weight") == "fp8_e4m3":
         keys["quantization"] = {"quant_method": "fp8"}
     if isinstance(windows := keys["sliding_window"], list) and windows:  # it repeats; null is a full layer
-        sizes = set(Config({"sliding_window": [size or 0 for size in windows]}).counts("sliding_window")) - {
-            0
-        }
+        listed = Config({"sliding_window": [size or 0 for size in windows]})
+        sizes = set(listed.counts("sliding_window")) - {0}
         if len(sizes) > 1:
             raise NotUnderstood("sliding_window lists several sizes.")
         names = cycle(*(SLIDING if size else FULL for size in windows))(Config(keys))
