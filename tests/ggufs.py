@@ -149,6 +149,90 @@ NEWER_GEOMETRIES = {
     "bailingmoe3": {**_KDA, "kda.gate_lower_bound": -5.0},
 }
 
+# Compressed and pooled caches, as wide as DeepSeek-V4-Flash, GLM-5.3-Flash and Qwen3.8-Flash-Next
+_WIDE = {
+    **_SHARED,
+    "context_length": 2**20,
+    "embedding_length": 4096,
+    "expert_count": 16,
+    "expert_feed_forward_length": 2048,
+    "attention.head_count": 64,
+    "attention.indexer.key_length": 128,
+    "hyper_connection.count": 4,
+    "hyper_connection.sinkhorn_iterations": 20,
+    "hyper_connection.epsilon": 1e-6,
+}
+WIDE_GEOMETRIES = {
+    "deepseek4": {
+        **_WIDE,
+        "expert_used_count": 6,
+        "expert_gating_func": 4,
+        "swiglu_clamp_exp": 10.0,
+        "hash_layer_count": 0,
+        "rope.dimension_count": 64,
+        "attention.head_count_kv": 1,
+        "attention.key_length": 512,
+        "attention.value_length": 512,
+        "attention.q_lora_rank": 1024,
+        "attention.output_group_count": 8,
+        "attention.output_lora_rank": 1024,
+        "attention.sliding_window": 128,
+        "attention.compress_rope_freq_base": 1.6e5,
+        "attention.compress_ratios": [0, 0, 4, 128, 4, 128, 4, 128],
+        "attention.indexer.head_count": 64,
+        "attention.indexer.top_k": 512,
+    },
+    "glm5-next": {
+        **_WIDE,
+        "feed_forward_length": 12288,
+        "expert_used_count": 8,
+        "rope.dimension_count": 0,
+        "ssm.conv_kernel": 4,
+        "kda.head_dim": 128,
+        "attention.head_count_kv": [0, 0, 0, 1] * 2,
+        "attention.key_length": 512,
+        "attention.value_length": 512,
+        "attention.key_length_mla": 256,
+        "attention.value_length_mla": 256,
+        "attention.kv_lora_rank": 512,
+        "attention.q_lora_rank": 1536,
+        "attention.indexer.head_count": 32,
+        "attention.indexer.top_k": 2048,
+        "attention.indexer.kpool": 4,
+    },
+    "qwen4exp": {
+        **_WIDE,
+        "embedding_length": 2560,
+        "expert_used_count": 10,
+        "expert_feed_forward_length": 640,
+        "expert_shared_feed_forward_length": 640,
+        "rope.dimension_count": 64,
+        "rope.dimension_sections": [11, 11, 10, 0],
+        "ssm.conv_kernel": 4,
+        "ssm.state_size": 128,
+        "ssm.group_count": 16,
+        "ssm.time_step_rank": 48,
+        "ssm.inner_size": 6144,
+        "hyper_connection.low_rank": 320,
+        "attention.head_count": 24,
+        "attention.key_length": 256,
+        "attention.value_length": 256,
+        "attention.compress_ratios": [0, 0, 0, 4] * 2,
+        "attention.indexer.head_count": 4,
+        "attention.indexer.top_k": 2048,
+        "embedding_length_per_layer_input": 1280,
+        "ple.layers": [1],
+        "ple.ngram_size": 3,
+        "ple.conv_kernel": 4,
+        "ple.heads_per_ngram": 1,
+        "ple.eos_token_id": 1,
+        "ple.layer_multipliers": np.array([3, 5, 7], np.uint64),
+        "ple.head_offsets": np.array([0, 11], np.uint64),
+        "ple.head_vocab_sizes": np.array([11, 13], np.uint64),
+    },
+}
+ALL_GEOMETRIES = GEOMETRIES | NEWER_GEOMETRIES | WIDE_GEOMETRIES
+
 
 def write_gguf(path, architecture="llama", changes=None, *, tensors=None, tokens=None, **options):
     """`tensors` maps names to shapes. `options` go to the writer."""
@@ -243,10 +327,11 @@ def _writer(path, architecture, changes, tokens, **options):
         int: writer.add_uint32,
         float: writer.add_float32,
         list: writer.add_array,
+        np.ndarray: lambda key, values: writer.add_key_value(
+            key, values.tolist(), gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT64
+        ),
     }
-    for key, value in (
-        _COMMON | (GEOMETRIES | NEWER_GEOMETRIES).get(architecture, {}) | (changes or {})
-    ).items():
+    for key, value in (_COMMON | ALL_GEOMETRIES.get(architecture, {}) | (changes or {})).items():
         if value is not None:
             adders[type(value)](f"{architecture}.{key}", value)
     return writer

@@ -22,6 +22,7 @@ _FUSED_QKV = {
     "phi3", "qwen",
 }  # fmt: skip
 KEEPS_MXFP4_EXPERTS = {"gpt_oss"}  # as the checkpoint has them, in every type
+_SPARED = {"glm5_next_text"}  # their gates, indexers and latents' projections stay in 16 bits
 _VECTORS_A_LAYER = 32  # more than any layer's norms and biases, each counted as one hidden size
 
 
@@ -119,6 +120,7 @@ class Quantizer:
         self, layer: Layer, held: Sizes, value_type: str | None, wider: str | None
     ) -> Iterator[_Matrix]:
         left, mixture = _count(held, Role.ATTENTION), self.mixture
+        is_spared = self.model.family in _SPARED
         query_type, key_type = wider or mixture.query, mixture.key or mixture.query
         if self.model.family in _FUSED_QKV:
             query_type = key_type = value_type = mixture.fused
@@ -141,8 +143,13 @@ class Quantizer:
                 if part.mixer == "delta_net":
                     qkv = min(left - output, self.width * part.conv_channels())
                     yield _Matrix(Role.ATTENTION, qkv, self.width, value_type)
+                elif is_spared:
+                    gates = 2 * part.state_dim * (self.width + part.inner_dim)
+                    yield _Matrix(Role.ATTENTION, min(left - output, gates), None, "bf16")
             elif part.kind == "latent":  # its output projection is about two thirds of what is sliced
                 yield _Matrix(Role.ATTENTION, left * 2 // 3, None, mixture.output)
+                if is_spared:
+                    yield _Matrix(Role.ATTENTION, left // 3, None, "bf16")
 
     def _mlps(self, held: Sizes, index: int, count: int) -> Iterator[_Matrix]:
         weights, mixture = self.weights, self.mixture
@@ -172,6 +179,8 @@ class Quantizer:
         values = _count(held, Role.REPLICATED)
         has_matrices = values > router + _VECTORS_A_LAYER * self.width
         yield _Matrix(Role.REPLICATED, router if has_matrices else values, None, "f32")
+        if has_matrices and self.model.family in _SPARED:
+            yield _Matrix(Role.REPLICATED, values - router, None, "bf16")
 
 
 def _has_value_matrix(part: object) -> bool:

@@ -1,4 +1,4 @@
-"""llama.cpp's estimates against public logs and speeds, and the fit of planning/offload.py's constants.
+"""llama.cpp's estimates against public logs and speeds, and the fit of their constants.
 
 python -m tests.oracles.llama_cpp_accuracy
 """
@@ -15,6 +15,7 @@ from gqa_calc.dtypes import parse_cache_type
 from gqa_calc.planning import offload
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines.llama_cpp import LlamaCpp
+from gqa_calc.planning.engines.llama_cpp.compute_buffer import Selection
 from gqa_calc.planning.engines.llama_cpp.memory import Load, Offload, Split
 from gqa_calc.planning.engines.llama_cpp.replica import Placed
 from gqa_calc.planning.hardware import Hardware, Machine, load_machine, system_memory
@@ -25,6 +26,12 @@ from gqa_calc.sources.gguf_types import resized
 from tests.oracles.accuracy import GIB, MIB, rows
 
 DEPTH = 128  # tokens in the cache: the reports are of short generations, whatever context they allocated
+WIDE_PRESETS = {
+    "deepseek4": "deepseek-v4-flash",
+    "glm5-next": "glm-5.3-flash",
+    "qwen4exp": "qwen3.8-flash-next",
+}
+SELECTIONS = [Selection(keys, quarters / 4) for keys in range(0, 2561, 128) for quarters in range(9)]
 SLOWDOWNS = [1 + step / 20 for step in range(41)]
 EFFICIENCIES = [0.4 + step / 50 for step in range(31)]
 
@@ -42,6 +49,45 @@ def buffer_errors(server):
     """Pairs of the logged MiB and the estimate's excess over it."""
     chosen = [row for row in rows("compute_buffers") if row["server"] == server]
     return [(float(row["compute_mib"]), buffer_mib(row) - float(row["compute_mib"])) for row in chosen]
+
+
+@cache
+def _wide_graph(architecture):
+    asked = Deployment(
+        model=load_model(WIDE_PRESETS[architecture]), gpu=load_machine("4090"), weights="q4_k_m"
+    )
+    return LlamaCpp(asked).memory(Layout(), 512).graph
+
+
+def wide_errors(recorded, selection=None):
+    """As `buffer_errors`, against llama-fit-params on a CPU."""
+    errors = []
+    for row in recorded:
+        graph, real = _wide_graph(row["architecture"]), float(row["compute_mib"])
+        size = replace(graph, selection=selection or graph.selection).buffer_bytes(
+            micro_batch=int(row["batched_tokens"]), cells=int(row["seq"]), streams=int(row["batch"])
+        )
+        errors.append((real, size / MIB - real))
+    return errors
+
+
+def fitted_selection(recorded):
+    """Too little counts three times as much as too much."""
+
+    def loss(selection):
+        return sum(max(error, -3 * error) / real for real, error in wide_errors(recorded, selection))
+
+    return min(SELECTIONS, key=loss)
+
+
+def wide_errors_left_out():
+    """Each length is left out of the fit in turn."""
+    errors, recorded = [], rows("llama_cpp_wide")
+    for architecture, seq in product(WIDE_PRESETS, {row["seq"] for row in recorded}):
+        own = [row for row in recorded if row["architecture"] == architecture]
+        selection = fitted_selection([row for row in own if row["seq"] != seq])
+        errors += wide_errors([row for row in own if row["seq"] == seq], selection)
+    return errors
 
 
 def is_near(logged, error):
@@ -118,11 +164,14 @@ def median_error(ratios):
 
 
 def main():
-    for server in ("current", "older"):
-        errors = buffer_errors(server)
+    for architecture in WIDE_PRESETS:
+        own = [row for row in rows("llama_cpp_wide") if row["architecture"] == architecture]
+        print(architecture, fitted_selection(own))
+    buffers = {f"{server} servers": buffer_errors(server) for server in ("current", "older")}
+    for name, errors in (buffers | {"pooled and compressed keys": wide_errors_left_out()}).items():
         near, lowest = sum(is_near(*each) for each in errors), min(error / logged for logged, error in errors)
         typical = median(abs(error) / logged for logged, error in errors)
-        print(f"Compute buffers, {server} servers: {near} of {len(errors)} within 15% or 100 MiB;", end=" ")
+        print(f"Compute buffers, {name}: {near} of {len(errors)} within 15% or 100 MiB;", end=" ")
         print(f"off by a median of {typical:.1%}, and at most {-lowest:.0%} low")
     ratios, machines = left_out_ratios(), len({run.machine for run in runs()})
     low, *_, high = quantiles(ratios, n=10)

@@ -8,6 +8,7 @@ The tensors that each architecture wants are learnt from llama.cpp's errors.
 
 import csv
 import json
+import os
 import re
 import shlex
 import socket
@@ -17,14 +18,16 @@ import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 from gqa_calc.api import plans
 from gqa_calc.planning.hardware import Hardware, Machine, system_memory
-from tests.ggufs import GEOMETRIES, NEWER_GEOMETRIES, llama_tensors, write_gguf
+from tests.ggufs import GEOMETRIES, NEWER_GEOMETRIES, WIDE_GEOMETRIES, gguf_blob, llama_tensors, write_gguf
 
 FOLDER = Path(__file__).parents[1] / "planning"
 MIB, GIB = 2**20, 2**30
+NO_BACKTRACE = {"GGML_NO_BACKTRACE": "1"}
 CACHES = [  # tokens, slots, micro-batch, cache type, whether the slots share the tokens
     (16384, 1, 512, "f16", ""),
     (1000, 3, 512, "q8_0", ""),
@@ -53,6 +56,10 @@ SERVERS = [  # tokens, slots, micro-batch, cache type, whether the slots share t
     (8192, 4, 512, "f16", "yes"),
     (8192, 1, 2048, "f16", ""),
 ]
+WIDE = [  # tokens; then slots, micro-batch and cache type
+    (4096, 33_000, 131_072, 262_144),
+    ((1, 512, "f16"), (1, 512, "q8_0"), (1, 128, "f16"), (1, 2048, "f16"), (4, 512, "f16"), (16, 512, "f16")),
+]
 
 
 def save(name, header, rows):
@@ -76,10 +83,11 @@ def log_of(path, flags):
     raise SystemExit(log[-1500:])
 
 
-def write_loadable(path, architecture):
-    tensors, known = {}, {"blk..attn_gate.weight": [4, 64]} if architecture == "laguna" else {}
+def make_loadable(load, tensors):
+    """Add to `tensors` until `load`, which writes them and returns a log, finds none missing or misshapen."""
+    known = {"blk..attn_gate.weight": [4, 64], "per_layer_token_embd.weight": [24, 1280]}
     while True:
-        log = log_of(write_gguf(path, architecture, tensors=tensors), "-c 256 -npl 1")
+        log = load(tensors)
         if missing := re.search(r"missing tensor '(.*?)'|tensor '(.*?)' not found", log):
             name = missing[1] or missing[2]
             tensors[name] = known.get(re.sub(r"\d+", "", name), [1])
@@ -87,7 +95,14 @@ def write_loadable(path, architecture):
             shape = [int(size) for size in reversed(wrong[2].split(","))]
             tensors[wrong[1]] = known[re.sub(r"\d+", "", wrong[1])] = shape
         else:
-            return path
+            return
+
+
+def write_loadable(path, architecture):
+    make_loadable(
+        lambda tensors: log_of(write_gguf(path, architecture, tensors=tensors), "-c 256 -npl 1"), {}
+    )
+    return path
 
 
 def caches(folder):
@@ -103,6 +118,38 @@ def caches(folder):
             if not size and not re.search("does not support different|cache is not supported", log):
                 raise SystemExit(log[-1500:])
             yield architecture, *setting, f"{size:.2f}" if size else ""
+
+
+# The cache and the compute buffer at a real model's width, from a file whose tensors are a hole
+
+
+def estimate(path, flags):
+    """MiB of weights, cache and compute buffer; or the log, where the file does not load."""
+    command = ["llama-fit-params", "-m", path, "-fitp", "on", "-fa", "on", *flags.split()]
+    for _ in range(200):
+        result = subprocess.run(command, capture_output=True, text=True, env=os.environ | NO_BACKTRACE)
+        if result.stdout or "error loading model" in result.stderr:
+            return result.stdout or result.stderr
+    raise SystemExit(result.stderr[-1500:])
+
+
+def write_wide(path, architecture):
+    def load(tensors):
+        blob = gguf_blob("F32", architecture, tensors=tensors)
+        path.write_bytes(blob.head)
+        os.truncate(path, blob.size)
+        return estimate(path, "-c 256")
+
+    make_loadable(load, {"token_embd.weight": [1]})
+    return path
+
+
+def wide_buffers(folder):
+    for architecture in WIDE_GEOMETRIES:
+        path = write_wide(folder / "model.gguf", architecture)
+        for seq, (batch, micro_batch, dtype) in product(*WIDE):
+            flags = f"-c {seq * batch} -np {batch} -ub {micro_batch} -ctk {dtype} -ctv {dtype}"
+            yield architecture, seq, batch, micro_batch, dtype, *estimate(path, flags).split()[-2:]
 
 
 # Placement, on RPC servers that stand in for GPUs
@@ -215,6 +262,8 @@ def main():
             "kind gpus seq batch flags weights_mib cache_mib",
             list(placements(folder)),
         )
+        wide = "architecture seq batch batched_tokens kv_dtype cache_mib compute_mib"
+        save("llama_cpp_wide", wide, list(wide_buffers(folder)))
         save("llama_cpp_answers", f"architecture {settings} allocated_mib", list(caches(folder)))
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gqa_calc import InputError, fit
+from gqa_calc import InputError, fit, load_model
 from gqa_calc.api import plans
 from gqa_calc.model import Model
 from gqa_calc.planning import offload
@@ -13,7 +13,7 @@ from gqa_calc.planning.engines.llama_cpp.memory import NO_OFFLOAD, Load
 from gqa_calc.planning.hardware import load_hardware
 from gqa_calc.sources.totals import Totals
 from gqa_calc.units import GIB, MIB
-from tests.ggufs import write_gguf
+from tests.ggufs import WIDE_GEOMETRIES, write_gguf
 from tests.oracles import llama_cpp_accuracy as estimates
 from tests.oracles import record_llama_cpp as recorded
 from tests.oracles.accuracy import llama_cpp_error_mib, rows
@@ -37,6 +37,25 @@ def test_the_real_binary_s_caches(architecture, tmp_path):
         elif row["architecture"] == architecture:
             with pytest.raises(InputError, match="has no"):
                 llama_cpp_error_mib(path, row)
+
+
+@pytest.mark.parametrize("architecture", WIDE_GEOMETRIES)
+def test_pooled_and_compressed_caches_are_what_llama_fit_params_says(architecture, tmp_path):
+    """It gives whole MiB. To a quantised cache it adds rotation matrices, which the margin covers."""
+    path = write_gguf(tmp_path / "m.gguf", architecture)
+    own = [row for row in rows("llama_cpp_wide") if row["architecture"] == architecture]
+    for row in own:
+        error = llama_cpp_error_mib(path, row | {"allocated_mib": row["cache_mib"]})
+        assert error < (1 if row["kv_dtype"] == "f16" else 16), row
+    assert len(own) == 24
+    for real, error in estimates.wide_errors(own):
+        assert -max(64, 0.15 * real) < error < 0.6 * real
+
+
+def test_a_large_n_gram_table_stays_on_disk():
+    """Qwen3.8-Flash-Next's has 51.2B of the 176.9B parameters that are not its tower's."""
+    plan = fit("qwen3.8-flash-next", "m3-ultra-512gb", engine="llama.cpp", weights="Q8_0", seq=4096)
+    assert plan.weights_bytes == pytest.approx((176.9e9 - 51.2e9) * 34 / 32, rel=0.01)
 
 
 @pytest.mark.parametrize("kind", ["dense", "experts", "tied", "predicting"])
@@ -197,7 +216,8 @@ def test_the_command_names_the_file_and_the_total_context(tmp_path):
 @pytest.mark.parametrize(
     ("model", "more", "cause"),
     [
-        ("deepseek-v4-flash", {}, "no rule for how llama.cpp"),
+        (replace(load_model("deepseek-v4-flash"), family=None), {}, "no rule for how llama.cpp"),
+        ("deepseek-v4-flash", {"unified": True}, "leave out --unified"),
         ("llama3-8b", {"kv_dtype": "nvfp4"}, "no nvfp4 cache"),
         ("deepseek-v3", {"kv_dtype": "fp8"}, "no fp8 cache for latent"),
         ("deepseek-v3", {"kv_dtype": "q8_0/f16"}, "cache for latent"),

@@ -51,3 +51,12 @@ def test_names():
     for dynamic in ("UD-Q4_K_XL", "ud-iq1_s", "Q4_K_XL"):
         with pytest.raises(InputError, match="owner/repo:QUANT"):
             gguf_type(dynamic)
+
+
+def test_glm_5_3_s_indexers_and_gates_stay_in_16_bits():
+    """As in llama-quant.cpp's rules for glm5-next."""
+    kda, latent = quantized(load_model("glm-5.3-flash"), "Q8_0").layers[2:4]
+    gates, rest = 2 * 128 * (4096 + 8192), 137_461_760 - 2 * 128 * (4096 + 8192)
+    assert kda[Role.ATTENTION].stored_bytes == pytest.approx(2 * gates + rest * 34 / 32)
+    router = 4096 * 288
+    assert latent[Role.REPLICATED].stored_bytes == 4 * router + 2 * (16_384_000 - router)

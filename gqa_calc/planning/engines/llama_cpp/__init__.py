@@ -14,6 +14,7 @@ from gqa_calc.planning.engines.llama_cpp.cache import Cache
 from gqa_calc.planning.engines.llama_cpp.compute_buffer import Graph
 from gqa_calc.planning.engines.llama_cpp.memory import CHECKPOINTS, NO_OFFLOAD, Load, Memory, Offload
 from gqa_calc.planning.engines.llama_cpp.replica import MAX_SLOTS, Placed, Placer, with_given_budget
+from gqa_calc.planning.engines.llama_cpp.tables import in_memory, on_disk_bytes
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout, Outlook, Replica, split_layers
 from gqa_calc.planning.record import Fit
@@ -84,6 +85,8 @@ class LlamaCpp(Engine):
 
     def converts_to(self, stored: Weights) -> str | None:
         """The GGUF type that stands for a checkpoint which is no GGUF file."""
+        if self.deployment.model.family == "deepseek_v4" and not self.origin.llama_cpp:
+            return "mxfp4_moe"  # its experts stay as they are, and its fp8 matrices become Q8_0
         return _CONVERTS_TO.get(stored.quantization or "")
 
     def as_stored(self, model: Model) -> Model:
@@ -107,7 +110,7 @@ class LlamaCpp(Engine):
     def memory(self, layout: Layout, micro_batch: int) -> Memory:
         self._check_settings()
         model, asked, gpus = self.model, self.deployment, self._gpus(layout)
-        weights = model.weights or Weights(layers=({},) * len(model.layers), outside={})
+        weights = in_memory(model) if model.weights else Weights(layers=({},) * len(model.layers), outside={})
         cache = Cache(
             model, self.dtype, micro_batch=micro_batch, is_unified=asked.unified, refuse=self.refuse
         )
@@ -177,11 +180,13 @@ class LlamaCpp(Engine):
         if not self.deployment.engine:
             notes.append(f"No --engine: this is for {self.title}.")
         if stored and not self.deployment.weights and (kind := self.converts_to(stored)):
-            notes.append(f"No --weights: {self.model.name} is taken as a {kind.upper()} file.")
+            notes.append(f"No --weights: {self.model.name} is taken as a file in {kind.upper()}.")
         if self.gpu.vendor in ("nvidia", None) and (len(flags) > 1 or not flags <= _CUDA_KERNELS):
             notes.append(
                 f"On CUDA, a {self.dtype.name} cache is slow unless built with GGML_CUDA_FA_QUANTS=all."
             )
+        if tables := on_disk_bytes(self.model):
+            notes.append(f"{format_bytes(tables)} of lookup tables stay on disk, and are read as needed.")
         ram = self.gpu if self.gpu.vendor == "cpu" else self.machine.host
         if ram and ram.is_assumed:
             notes.append(f"The RAM's bandwidth is {ram.source}; --ram-bandwidth sets it.")

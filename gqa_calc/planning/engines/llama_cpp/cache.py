@@ -3,16 +3,22 @@
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gqa_calc.dtypes import CacheType
 from gqa_calc.errors import InputError
-from gqa_calc.layers import Attention, Indexer, Latent, Part, Recurrent, Rows
+from gqa_calc.layers import Attention, Buffer, Indexer, Latent, Layer, Part, Recurrent, Rows
 from gqa_calc.model import Model
 from gqa_calc.sources.config.families import FAMILIES
 from gqa_calc.units import ceil_div
 
-Span = int | Literal["full", "state"]  # a number is a window
+
+class Span(NamedTuple):
+    kind: Literal["full", "window", "state"]
+    tokens: int = 1  # in the window; or, in a full cache, in each of its cells
+
+
+FULL, STATE = Span("full"), Span("state")
 
 _LAYOUTS = {name: family.gguf for name, family in FAMILIES.items() if family.gguf}
 _KEEPS_WINDOWS = {name for name, gguf in _LAYOUTS.items() if gguf.period is not None} | {"lfm2"}
@@ -22,10 +28,13 @@ _IGNORES_WINDOWS = {
 }  # fmt: skip
 _KEEPS_INDEXERS = {"deepseek_v32", "glm_moe_dsa", "hy_v4", "mistral_large4_text"}
 _KEEPS_LATENTS = _KEEPS_INDEXERS | {
-    None, "bailing_hybrid", "deepseek_v2", "deepseek_v3", "glm4_moe_lite", "kimi_linear", "mistral4", "youtu",
+    None, "bailing_hybrid", "deepseek_v2", "deepseek_v3", "glm4_moe_lite", "glm5_next_text", "kimi_linear",
+    "mistral4", "youtu",
 }  # fmt: skip
 _KEEPS_STATES = {name for name, gguf in _LAYOUTS.items() if gguf.mixer} | {None, "bamba", "falcon_mamba"}
-_MINIMAX_M3 = "minimax_m3_vl_text"
+_MINIMAX_M3, _DEEPSEEK_V4 = "minimax_m3_vl_text", "deepseek_v4"
+# An indexer that pools its keys keeps these vectors for every token: the key, the pooled key, and GLM's gate.
+_POOLING_VECTORS = {"glm5_next_text": 3, "qwen4_exp_text": 2}
 
 
 def padded(cells: int) -> int:
@@ -45,11 +54,15 @@ class Cache:
         refuse: Callable[[str], InputError],
     ) -> None:
         self.micro_batch, self.is_unified = micro_batch, is_unified
-        rules = {part: _rule(part, model, dtype, refuse) for part in model.parts}
+        if is_unified and model.family == _DEEPSEEK_V4:
+            raise InputError(f"llama.cpp gives each slot of {model.name} its own cache; leave out --unified.")
+        rules = {
+            layer: [_rule(part, layer, model, dtype, refuse) for part in layer] for layer in set(model.layers)
+        }
         self.layers = range(len(model.layers))
         by_layer: dict[Span, list[int]] = defaultdict(lambda: [0] * len(model.layers))
         for index, layer in enumerate(model.layers):
-            for span, size in map(rules.__getitem__, layer):
+            for span, size in rules[layer]:
                 by_layer[span][index] += size
         self._sums = {span: list(accumulate(sizes, initial=0)) for span, sizes in by_layer.items()}
 
@@ -64,41 +77,50 @@ class Cache:
 
     def checkpoint_bytes(self, seq: int) -> int:
         """The server's copy of what one slot cannot roll back: its windows and its state."""
-        return sum(
-            sums[-1] * self._copies(span, seq, 1) for span, sums in self._sums.items() if span != "full"
-        )
+        kept = {span: sums[-1] for span, sums in self._sums.items() if span.kind != "full"}
+        return sum(size * self._copies(span, seq, 1) for span, size in kept.items())
 
     def _copies(self, span: Span, seq: int, slots: int) -> int:
-        if span == "state":
+        if span == STATE:
             return slots
-        if span == "full":
-            return self.streams(slots) * padded(seq)
+        if span.kind == "full":
+            return self.streams(slots) * padded(ceil_div(seq, span.tokens))
         windows = slots if self.is_unified else 1
-        return self.streams(slots) * padded(min(seq, windows * span + self.micro_batch))
+        return self.streams(slots) * padded(min(seq, windows * span.tokens + self.micro_batch))
 
 
 def _rule(
-    part: Part, model: Model, dtype: CacheType, refuse: Callable[[str], InputError]
+    part: Part, layer: Layer, model: Model, dtype: CacheType, refuse: Callable[[str], InputError]
 ) -> tuple[Span, int]:
     """Which tokens a part keeps, and its bytes for each cell or state."""
     family = model.family
     match part:
         case Rows(shared=True):
-            return "full", 0
+            return FULL, 0
         case Attention(ratio=1, top_k=None):
             if not part.window or family in _IGNORES_WINDOWS:
-                return "full", part.row_bytes(dtype)
+                return FULL, part.row_bytes(dtype)
             if family in _KEEPS_WINDOWS:
-                return part.window, part.row_bytes(dtype)
+                return Span("window", part.window), part.row_bytes(dtype)
             raise refuse(f"the windows of the family {family}" if family else "windows without a family")
-        case Attention(ratio=1, window=None) if family == _MINIMAX_M3:
-            return "full", part.row_bytes(dtype)
+        case Attention(ratio=1, window=None) if family in (_MINIMAX_M3, *_POOLING_VECTORS):
+            return FULL, part.row_bytes(dtype)
         case Indexer(ratio=1) if family == _MINIMAX_M3:  # which is given a V that it never uses
-            return "full", part.row_bytes(dtype) + dtype.value.head_bytes(model.attention[0].v_dim)
+            return FULL, part.row_bytes(dtype) + dtype.value.head_bytes(model.attention[0].v_dim)
         case Latent(ratio=1, window=None) if family in _KEEPS_LATENTS:  # as wide without RoPE as with it
-            return "full", max(each.row_bytes(dtype) for each in model.parts if isinstance(each, Latent))
+            return FULL, max(each.row_bytes(dtype) for each in model.parts if isinstance(each, Latent))
         case Indexer(ratio=1) if family in _KEEPS_INDEXERS:
-            return "full", part.row_bytes(dtype)
+            return FULL, part.row_bytes(dtype)
+        case Indexer() if family in _POOLING_VECTORS:
+            return FULL, dtype.key.head_bytes(_POOLING_VECTORS[family] * part.head_dim)
+        case Buffer() if family in _POOLING_VECTORS and any(isinstance(each, Indexer) for each in layer):
+            return STATE, 0  # the pool that is being filled is among those vectors
+        case Buffer() if family in (_DEEPSEEK_V4, *_POOLING_VECTORS):  # in float32, for transformers' 16 bits
+            return STATE, 2 * part.bytes
+        case Latent() | Indexer() if family == _DEEPSEEK_V4:
+            return Span("window", part.window) if part.window else Span("full", part.ratio), part.row_bytes(
+                dtype
+            )
         case Recurrent() if family in _KEEPS_STATES:
-            return "state", 4 * (part.conv_channels() * max(part.conv_kernel - 1, 0) + part.state_values())
+            return STATE, 4 * (part.conv_channels() * max(part.conv_kernel - 1, 0) + part.state_values())
     raise refuse(f"the {part.kind.replace('_', '-')} layers")

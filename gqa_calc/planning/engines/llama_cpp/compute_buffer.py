@@ -5,7 +5,7 @@ compares their sum with public logs.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from gqa_calc.layers import Attention, Indexer, Latent
 from gqa_calc.model import Model
@@ -15,6 +15,21 @@ PIPELINE_COPIES = 4  # of each input, where GPUs work on successive micro-batche
 LIVE_STATES = 4  # hidden states that are alive beside an MLP's activations
 LIVE_QUERIES = 4  # and tensors of the query's size, beside two hidden states, during attention
 MLP_MATRICES = 3
+HYPER_CONNECTIONS = 4  # copies of the residual stream, in each of the families below
+
+
+class Selection(NamedTuple):
+    """Bytes for each cell of each stream, while attention picks among pooled or compressed keys."""
+
+    keys: float  # gathering them
+    scores: float  # for each token of the micro-batch
+
+
+SELECTIONS = {  # tests/oracles/llama_cpp_accuracy.py fits these
+    "deepseek_v4": Selection(keys=384, scores=0),
+    "glm5_next_text": Selection(keys=1664, scores=0.75),
+    "qwen4_exp_text": Selection(keys=256, scores=1.5),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +42,7 @@ class Graph:
     key_value: int  # in a layer that keeps every token
     vocabulary: int
     has_indexer: bool = False
+    selection: Selection | None = None
 
     @classmethod
     def of(cls, model: Model, weights: Weights, hidden: int, vocabulary: int) -> Self:
@@ -44,14 +60,16 @@ class Graph:
                 rows.append(0 if part.window else part.kv_heads * (part.head_dim + part.v_dim))
             elif isinstance(part, Latent):  # its queries are as wide as its rows, and two are alive
                 queries.append(part.query_heads * (part.latent_dim + part.rope_dim) // 2)
-                rows.append(part.latent_dim + part.rope_dim)
+                rows.append(0 if part.window else (part.latent_dim + part.rope_dim) // part.ratio)
+        selection = SELECTIONS.get(model.family or "")
         return cls(
-            hidden=hidden,
+            hidden=hidden * HYPER_CONNECTIONS if selection else hidden,
             mlp=max(mlp(Role.MLP), experts),
             query=max(queries),
             key_value=max(rows),
             vocabulary=vocabulary,
             has_indexer=any(isinstance(part, Indexer) for part in model.parts),
+            selection=selection,
         )
 
     def buffer_bytes(
@@ -75,7 +93,9 @@ class Graph:
         attention = 4 * micro_batch * (2 * self.hidden + LIVE_QUERIES * self.query)
         if converts_cache:
             attention += 2 * streams * cells * self.key_value
-        if self.has_indexer:  # its float32 scores, and the mask of the cells that it picks
+        if self.selection:
+            attention += round(streams * cells * (self.selection.keys + micro_batch * self.selection.scores))
+        elif self.has_indexer:  # its float32 scores, and the mask of the cells that it picks
             attention += 3 * mask
         mlp = 4 * micro_batch * (self.mlp + LIVE_STATES * self.hidden)
         matrix = host_mlp_bytes // MLP_MATRICES
