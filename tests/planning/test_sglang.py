@@ -10,12 +10,17 @@ from gqa_calc.planning.hardware import load_hardware
 from tests.oracles import fit_overhead
 from tests.oracles.accuracy import rows, server_options
 
-GIB = 2**30
+MIB, GIB = 2**20, 2**30
 LINES = rows("sglang_lines")
+TAKING_IMAGES = ("gemma4", "glm-5.3", "minimax-m3", "qwen3.5", "qwen3.8")
+WITH_TOWERS = (*TAKING_IMAGES, "gemma3", "llama4")
 
 
 def ask(row):
-    return fit(row["model"], row["gpu"], engine="sglang", kv_budget=20 * GIB, **server_options(row))
+    """The engine had 20 GiB left, out of which it took a cache for images."""
+    takes_images = row["model"].startswith(TAKING_IMAGES) and "text_only" not in row["options"]
+    budget = 20 * GIB - (100 * MIB if takes_images else 0)
+    return fit(row["model"], row["gpu"], engine="sglang", kv_budget=budget, **server_options(row))
 
 
 def name(row):
@@ -28,11 +33,9 @@ def test_lines_that_the_real_engine_took(row):
     words = shlex.split(plan.command)
     fraction = float(words[words.index("--mem-fraction-static") + 1])
     assert plan.command == row["line"]
-    has_tower = row["model"].startswith(("gemma3", "gemma4", "llama4", "minimax-m3", "qwen3.5"))
-    # With a tower, SGLang takes its image cache out of the budget, and sets its fraction by the tower's size.
-    assert plan.kv_tokens == pytest.approx(int(row["kv_tokens"]), rel=0.011 if has_tower else 0, abs=1)
-    is_adjusted = has_tower or row["model"] == "kimi-linear-48b"  # for which it captures no prefill graphs
-    assert fraction == pytest.approx(float(row["fraction"]), abs=0.08 if is_adjusted else 0.0005)
+    assert plan.kv_tokens == pytest.approx(int(row["kv_tokens"]), abs=1)
+    has_tower = row["model"].startswith(WITH_TOWERS)  # by whose size SGLang lowers its fraction
+    assert fraction == pytest.approx(float(row["fraction"]), abs=0.08 if has_tower else 0.0005)
     assert plan.max_batch <= plan.dp * int(row["max_sequences"])
 
 
@@ -82,7 +85,9 @@ def test_before_1_0_the_line_has_that_version_s_flags():
 @pytest.mark.parametrize(
     ("model", "more", "cause"),
     [
-        ("deepseek-v4-flash", {}, "no rule for how sglang"),
+        ("deepseek-v4-flash", {"kv_dtype": "bf16"}, "set --kv-dtype to fp8"),
+        ("deepseek-v4-flash", {"gpu": "mi300x"}, "only in SGLang 1.0 on NVIDIA"),
+        ("qwen3.8-flash-next", {"engine": "sglang@0.5"}, "only in SGLang 1.0 on NVIDIA"),
         ("llama3-8b", {"utilization": 0.995}, "under 1 GiB"),
         ("llama3-8b", {"kv_dtype": "int4"}, "bf16, fp16 or fp8"),
         ("llama3-8b", {"engine": "sglang@0.4"}, "knows SGLang 0.5 to 1.0"),

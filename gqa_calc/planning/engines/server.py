@@ -21,8 +21,8 @@ from gqa_calc.planning.record import Fit
 from gqa_calc.planning.weights import WEIGHT_BITS, in_16_bits
 from gqa_calc.sources import origin
 from gqa_calc.sources.hub import SITE, Repo
-from gqa_calc.units import ceil_div
-from gqa_calc.weights import Role
+from gqa_calc.units import ceil_div, format_bytes
+from gqa_calc.weights import Role, total, without
 
 Version = tuple[int, ...]
 Flags = Mapping[str, object]  # True stands alone; None, False and 0 are left out
@@ -144,6 +144,14 @@ class Server(Engine):
     def loads(self, weight_type: str) -> bool:
         return weight_type != "fp32" and weight_type in WEIGHT_BITS
 
+    def trimmed(self, model: Model) -> Model:
+        """N-gram tables, which are embeddings inside a layer, stay in the host's memory."""
+        model = super().trimmed(model)
+        if not (model.weights and total(model.weights.layers, Role.EMBEDDING).parameters):
+            return model
+        layers = tuple(without(each, Role.EMBEDDING) for each in model.weights.layers)
+        return replace(model, weights=replace(model.weights, layers=layers))
+
     def as_stored(self, model: Model) -> Model:
         return replace(model, weights=model.weights and in_16_bits(model.weights))
 
@@ -222,7 +230,11 @@ class Server(Engine):
         return Checkpoint(source if is_folder else "MODEL", None, quantizes)
 
     def assumptions(self, replica: Replica) -> list[str]:
-        notes = []
+        notes, stored = [], self.deployment.model.weights
+        if stored and (tables := total(stored.layers, Role.EMBEDDING).stored_bytes):
+            notes.append(
+                f"{self.title} keeps the n-gram tables in {format_bytes(tables)} of the host's memory."
+            )
         if self.gpu.vendor is None:
             notes.append(
                 f"{self.gpu.name} states no vendor, so it is taken for an NVIDIA GPU; its file can say"

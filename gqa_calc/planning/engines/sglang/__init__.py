@@ -6,11 +6,11 @@ from functools import cached_property
 
 from gqa_calc.dtypes import CacheType, parse_cache_type
 from gqa_calc.errors import InputError
-from gqa_calc.layers import Attention, Indexer, Latent, Part, Recurrent
+from gqa_calc.layers import Attention, Buffer, Indexer, Latent, Part, Recurrent
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines.base import Launcher
 from gqa_calc.planning.engines.server import HEAD_ADDRESS, SHARED_UTILIZATION, Flags, Server, spell
-from gqa_calc.planning.engines.sglang import aiter, memory
+from gqa_calc.planning.engines.sglang import aiter, deepseek_v4, memory
 from gqa_calc.planning.engines.sglang.pools import Pools, Sizes
 from gqa_calc.planning.placement import Layout, Replica, parts_of, split_layers
 from gqa_calc.planning.record import Fit
@@ -25,6 +25,10 @@ _WINDOW_POOLS = ("gemma4_text", "gemma4_unified_text", "gpt_oss", "llama4_text",
 _NO_WINDOW_POOLS = ("gemma3_text", "gemma3n_text", "step3p5")
 _UNKNOWN_MIXERS = ("mamba", "linear_attention")
 _SKIPS_ITS_TOWER = ("gemma4_text", "kimi_linear", "minimax_m3_vl_text", "muse_glimmer_text")
+_DEEPSEEK_V4, _GLM_5_3, _QWEN_3_8 = "deepseek_v4", "glm5_next_text", "qwen4_exp_text"
+_MINIMAX_M3 = "minimax_m3_vl_text"
+_PAGE_TOKENS = {_GLM_5_3: 256, _MINIMAX_M3: 128, _QWEN_3_8: 64}
+_16_BIT_INDEXERS = (_MINIMAX_M3, _QWEN_3_8)  # beside KV heads; a latent's is fp8, with float32 scales
 
 
 class Sglang(Server):
@@ -34,7 +38,13 @@ class Sglang(Server):
     def __init__(self, deployment: Deployment) -> None:
         super().__init__(deployment)
         self._is_1_0 = self.number >= (1, 0)
-        self.check_cache_type(("bf16", "fp16", "fp8"))
+        family = self.model.family
+        self.check_cache_type(("fp8",) if family == _DEEPSEEK_V4 else ("bf16", "fp16", "fp8"))
+        if family in (_DEEPSEEK_V4, _GLM_5_3, _QWEN_3_8) and (self.gpu.vendor == "amd" or not self._is_1_0):
+            raise InputError(
+                f"gqa-calc knows the pools of {self.model.name} only in SGLang 1.0 on NVIDIA's GPUs;"
+                " name those, or try --engine vllm."
+            )
         self.needs_capability(8.0 if self._is_1_0 else 7.5, "its kernels", "try --engine llama.cpp")
         if self.has_latents(sparse=True):
             self.needs_capability(9.0, "sparse latent attention")
@@ -44,7 +54,8 @@ class Sglang(Server):
             raise InputError(f"{self.name} cannot leave out a tower of {self.model.name}; drop --text-only.")
 
     def default_dtype(self) -> CacheType:
-        if self.is_blackwell and self.has_latents(sparse=True):
+        is_sparse_on_blackwell = (self.capability or 0) >= 10 and self.has_latents(sparse=True)
+        if is_sparse_on_blackwell or self.deployment.model.family == _DEEPSEEK_V4:
             return parse_cache_type("fp8")
         return super().default_dtype()
 
@@ -58,12 +69,12 @@ class Sglang(Server):
         if asked.utilization:
             return asked.utilization
         fraction = memory.default_fraction(
+            self.model,
             self.gpu,
             layout,
             step_tokens=asked.batched_tokens * layout.dp if asked.batched_tokens else self.batched_tokens,
             sequences=asked.max_sequences,
             eager=asked.eager,
-            is_latent=self.has_latents(),
         )
         if self.has_tower:
             fraction = round(fraction * memory.VISION_FACTOR, 3)
@@ -93,14 +104,19 @@ class Sglang(Server):
         margin = memory.MARGIN_GIB * GIB + memory.MARGIN_SHARE * start_up
         stages = []
         for layers in split_layers(self.model, layout.pp):
-            pool = Pools(self._sizes(layers, layout.tp))
+            pool = Pools(self._sizes(layers, layout))
             stages.append(
                 self.stage(layout, layers, pool, overhead=overhead, reserved=reserved, margin=margin)
             )
-        default_cap = max(MAX_DRAFTING_SEQUENCES // layout.dp, 1) if self.deployment.mtp else MAX_SEQUENCES
-        return Replica(
-            layout, stages, max_sequences=self.deployment.max_sequences or default_cap, max_seq=self.max_seq
-        )
+        return Replica(layout, stages, max_sequences=self._cap(layout), max_seq=self.max_seq)
+
+    def _cap(self, layout: Layout) -> int:
+        """One rank's running sequences."""
+        if asked := self.deployment.max_sequences:
+            return asked
+        if self.model.family == _DEEPSEEK_V4:
+            return max(deepseek_v4.MAX_SEQUENCES // layout.dp, 1)
+        return max(MAX_DRAFTING_SEQUENCES // layout.dp, 1) if self.deployment.mtp else MAX_SEQUENCES
 
     def held_weights(self, layout: Layout, layers: range) -> Counter[Role] | None:
         """Under data-parallel attention, all the ranks share one copy of the dense MLPs and of the head."""
@@ -117,8 +133,15 @@ class Sglang(Server):
         has_pool = family not in _NO_WINDOW_POOLS if self._is_1_0 else family in _WINDOW_POOLS
         return max(window or 0 for window in windows) if has_pool and None in windows else 0
 
-    def _sizes(self, layers: range, tp: int) -> Sizes:
-        parts, totals = parts_of(self.model, layers), Counter[str]()
+    def _sizes(self, layers: range, layout: Layout) -> Sizes:
+        if self.model.family == _DEEPSEEK_V4:
+            return deepseek_v4.sizes(
+                self.model.layers[layers.start : layers.stop],
+                sequences=self._cap(layout),
+                batched_tokens=self.batched_tokens,
+                draft_tokens=self.deployment.mtp,
+            )
+        parts, totals, tp = parts_of(self.model, layers), Counter[str](), layout.tp
         for part, count in parts.items():
             pool, size = self._size(part, tp)
             totals[pool] += count * size
@@ -128,7 +151,7 @@ class Sglang(Server):
                 sum(count for part, count in parts.items() if isinstance(part, Latent)) - parts[indexer]
             )
             totals["full"] += unindexed * self._size(indexer, tp)[1]
-        return Sizes(
+        sizes = Sizes(
             full_bytes=totals["full"],
             window_bytes=totals["window"],
             window_tokens=self._window + self.batched_tokens,
@@ -137,26 +160,32 @@ class Sglang(Server):
             draft_states=self.deployment.mtp + 1 if self.deployment.mtp else 0,
             page_tokens=self._page_tokens,
         )
+        if self.model.family == _GLM_5_3:  # without stages, a sequence's last slot is taken only when needed
+            return sizes._replace(state_ratio=0.25, state_slots=4 if layout.pp == 1 else 5)
+        return sizes
 
     def _size(self, part: Part, tp: int) -> tuple[str, int]:
         """A part's pool, and its bytes there for one token or one slot."""
-        is_minimax = self.model.family == "minimax_m3_vl_text"
+        family = self.model.family
+        has_16_bit_indexer, pools_keys = family in _16_BIT_INDEXERS, family in (_GLM_5_3, _QWEN_3_8)
         match part:
-            case Attention(ratio=1) if not part.top_k or is_minimax:
+            case Attention(ratio=1) if not part.top_k or has_16_bit_indexer:
                 # Gemma's layers that read another's cache are given one all the same.
                 return "window" if part.window and self._window else "full", part.row_bytes(self.dtype, tp)
             case Latent(ratio=1, window=None, shared=False):
-                is_scaled = (
-                    part.top_k
-                    and self.dtype.name == "fp8"
-                    and self.gpu.vendor != "amd"
-                    and not self.is_blackwell
+                is_plain = (
+                    self.gpu.vendor == "amd"
+                    or self.is_blackwell
+                    or (pools_keys and (self.capability or 0) >= 10)
                 )
+                is_scaled = part.top_k and self.dtype.name == "fp8" and not is_plain
                 scaled = part.latent_dim + 4 * ceil_div(part.latent_dim, 128) + 2 * part.rope_dim
                 return "full", scaled if is_scaled else part.row_bytes(self.dtype)
-            case Indexer(ratio=1):
+            case Indexer() if part.ratio == 1 or pools_keys:
                 scaled = part.head_dim + 4 * ceil_div(part.head_dim, 128)
-                return "full", 2 * part.head_dim if is_minimax else scaled
+                return "full", ceil_div(2 * part.head_dim if has_16_bit_indexer else scaled, part.ratio)
+            case Buffer() if pools_keys:  # small, and outside the pools
+                return "state", 0
             case Recurrent() if part.mixer not in _UNKNOWN_MIXERS and len(self.model.parts) > 1:
                 inputs = part.conv_channels(tp) * (part.conv_kernel - 1)
                 return "state", 2 * inputs + 4 * part.state_values(tp)
@@ -164,8 +193,8 @@ class Sglang(Server):
 
     @cached_property
     def _page_tokens(self) -> int:
-        if self.model.family == "minimax_m3_vl_text":
-            return 128
+        if self.model.family in _PAGE_TOKENS:
+            return _PAGE_TOKENS[self.model.family]
         has_states = any(isinstance(part, Recurrent) for part in self.model.parts)
         return 64 if self.has_latents(sparse=True) or (self.is_blackwell and not has_states) else 1
 

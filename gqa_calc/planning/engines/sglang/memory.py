@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from gqa_calc.layers import Latent
+from gqa_calc.model import Model
 from gqa_calc.planning.engines.server import has_fast_links
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout
@@ -19,6 +21,7 @@ START_UP_GIB = {
 MARGIN_GIB, MARGIN_SHARE = 0.5, 0.15  # a floor, and a share of the start-up memory
 IMAGE_CACHE_BYTES = 100 * MIB
 VISION_FACTOR = 0.91  # SGLang lowers its fraction by about this for today's vision towers
+_WITHOUT_PREFILL_GRAPHS = ("deepseek_v4", "kimi_linear")
 
 
 class Tier(NamedTuple):
@@ -51,16 +54,14 @@ def machine_kind(gpu: Hardware, gpus: int) -> str:
 
 
 def default_fraction(
-    gpu: Hardware, layout: Layout, *, step_tokens: int, sequences: int | None, eager: bool, is_latent: bool
+    model: Model, gpu: Hardware, layout: Layout, *, step_tokens: int, sequences: int | None, eager: bool
 ) -> float:
     """SGLang's own `--mem-fraction-static`: what its reserves for activations and graphs leave."""
     tier, ranks = tier_of(gpu), layout.tp * layout.dp
     graph_batch = sequences or (tier.wide_graph_batch if ranks >= 4 else tier.graph_batch)
     reserve_mib = 512 + 1.5 * max(step_tokens, 2048) + 128 * layout.gpus
     if not eager:
-        reserve_mib += 2 * graph_batch + (
-            1536 if is_latent else 8 * _prefill_graphs(step_tokens // layout.dp)
-        )
+        reserve_mib += 2 * graph_batch + _prefill_graph_mib(model, step_tokens // layout.dp)
     if layout.dp > 1:
         reserve_mib += graph_batch * layout.dp * (4.5 if graph_batch > 300 else 3)
     if gpu.memory_bytes > 60 * GIB:
@@ -68,8 +69,12 @@ def default_fraction(
     return round(1 - reserve_mib * MIB / gpu.memory_bytes, 3)
 
 
-def _prefill_graphs(tokens: int) -> int:
-    """One for each of a ladder of sizes, whose steps grow."""
+def _prefill_graph_mib(model: Model, tokens: int) -> int:
+    """A lump under latent attention, or else 8 for each of a ladder of sizes, whose steps grow."""
+    if model.family in _WITHOUT_PREFILL_GRAPHS:
+        return 0
+    if any(isinstance(part, Latent) for part in model.parts):
+        return 1536
     ladder = (
         (0, 32, 4),
         (32, 256, 16),
@@ -78,4 +83,4 @@ def _prefill_graphs(tokens: int) -> int:
         (1024, 4096, 256),
         (4096, tokens, 512),
     )
-    return sum(max(min(tokens, stop) - start, 0) // step for start, stop, step in ladder)
+    return 8 * sum(max(min(tokens, stop) - start, 0) // step for start, stop, step in ladder)

@@ -3,13 +3,11 @@
 import json
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 from gqa_calc.dtypes import CacheType, parse_cache_type
 from gqa_calc.errors import InputError
 from gqa_calc.layers import Indexer, Recurrent
-from gqa_calc.model import Model
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines.base import ASSUMED_VOCAB_SIZE, ASSUMED_WIDTH, Launcher, Remedy
 from gqa_calc.planning.engines.server import (
@@ -24,8 +22,7 @@ from gqa_calc.planning.engines.vllm import blocks, overhead, pages, support
 from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWEST, OLDEST, release_at
 from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
 from gqa_calc.planning.record import Fit
-from gqa_calc.units import GIB, ceil_div, format_bytes, plural
-from gqa_calc.weights import Role, total, without
+from gqa_calc.units import GIB, ceil_div, plural
 
 # Taken before vLLM starts to count: the CUDA context, and NCCL's set-up
 CONTEXT_BYTES, NCCL_BYTES = GIB // 2, 13 * GIB // 10
@@ -97,14 +94,6 @@ class Vllm(Server):
         return self.release.caches_states or not self._has_states
 
     # Memory
-
-    def trimmed(self, model: Model) -> Model:
-        """N-gram tables, which are embeddings inside a layer, stay in the host's memory."""
-        model = super().trimmed(model)
-        if not (model.weights and total(model.weights.layers, Role.EMBEDDING).parameters):
-            return model
-        layers = tuple(without(each, Role.EMBEDDING) for each in model.weights.layers)
-        return replace(model, weights=replace(model.weights, layers=layers))
 
     def place(self, layout: Layout) -> Replica:
         self.check_slices(layout, of_experts=not self.release.cuts_expert_blocks)
@@ -195,9 +184,6 @@ class Vllm(Server):
         notes = []
         if not self.model.vocab_size:
             notes.append(f"The vocabulary is taken as {ASSUMED_VOCAB_SIZE:,} tokens.")
-        stored = self.deployment.model.weights
-        if stored and (tables := total(stored.layers, Role.EMBEDDING).stored_bytes):
-            notes.append(f"vLLM keeps the n-gram tables in {format_bytes(tables)} of the host's memory.")
         return notes + super().assumptions(replica)
 
     @property
