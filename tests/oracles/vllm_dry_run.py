@@ -145,6 +145,10 @@ def _stage(config, rank):
 
     _ROPE_DICT.clear()
     mla_attention.allocate_shardq_buffers = MagicMock()  # in memory that GPUs share
+    if config.model_config.hf_config.model_type == "deepseek_v41":
+        from vllm.models.deepseek_v41.nvidia import model
+
+        model.prepare_ampere_mhc = model.init_mhc_all_reduce = model.NgramHashState = MagicMock()
     init_workspace_manager(torch.device("meta"))
     config.compilation_config.static_forward_context.clear()
     with set_current_vllm_config(config), _groups(config, rank):

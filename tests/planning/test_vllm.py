@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from statistics import median
 
@@ -315,3 +316,45 @@ def test_a_float32_checkpoint_loads_in_16_bits_at_any_g(cli, write):
 def test_refusals(model, more, cause):
     with pytest.raises(InputError, match=cause):
         fit(model, **{"gpu": "h100", "engine": "vllm"} | more)
+
+
+@pytest.fixture
+def deepseek_v41(tmp_path):
+    """DeepSeek-V4.1-Flash's attention."""
+    config = {"num_hidden_layers": 40, "hidden_size": 5120, "num_attention_heads": 64, "head_dim": 512}
+    config |= {"index_head_dim": 128, "index_topk": 512, "sliding_window": 128}
+    config |= {"model_type": "deepseek_v41_text", "max_position_embeddings": 2**20}
+    config |= {"compress_ratios": [0] * 2 + [2] * 18 + [1] * 20}
+    config |= {
+        "kv_source_layer_ids": [2, 8, 14, 20],
+        "index_source_layer_ids": [2, 8, 14, 20, 24, 28, 32, 36],
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("gpu", "seq", "tokens"),
+    [
+        ("h200", 8192, 780_355),
+        ("h200", 200_000, 5_445_752),
+        ("b200", 8192, 732_775),
+        ("b200", 200_000, 3_442_570),
+    ],
+)
+def test_deepseek_v41_holds_what_the_real_engine_planned(deepseek_v41, gpu, seq, tokens):
+    assert fit(deepseek_v41, gpu, engine="vllm", tp=8, seq=seq, kv_budget=20 * GIB).kv_tokens == tokens
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ({"kv_dtype": "bf16"}, "set --kv-dtype to fp8"),
+        ({"pp": 2}, "leave out --pp"),
+        ({"gpu": "rtx-pro-6000"}, "on Hopper and data-center Blackwell"),
+        ({"engine": "vllm@0.30"}, "only in vLLM 0.36"),
+    ],
+)
+def test_deepseek_v41_is_refused_where_its_blocks_are_unknown(deepseek_v41, more, cause):
+    with pytest.raises(InputError, match=cause):
+        fit(deepseek_v41, **{"gpu": "h200", "engine": "vllm", "tp": 8, "kv_budget": 20 * GIB} | more)

@@ -58,7 +58,7 @@ class Vllm(Server):
         prefers = self.is_blackwell and family in ("glm_moe_dsa", "glm5_next_text") and self.number >= (0, 34)
         return (
             parse_cache_type("fp8")
-            if family == "deepseek_v4" or is_rtx or prefers
+            if family in support.FP8_ONLY or is_rtx or prefers
             else super().default_dtype()
         )
 
@@ -101,6 +101,10 @@ class Vllm(Server):
             raise InputError(
                 f"--tp {layout.tp} does not divide {self.model.name}'s vocabulary, which {self.name} refuses;"
                 " change it, or use --pp."
+            )
+        if layout.pp > 1 and self.model.family == "deepseek_v41_text":
+            raise InputError(
+                f"{self.model.name}'s layers share caches, which stages would part; leave out --pp."
             )
         if self.nodes(layout) > 1:
             self.needs_version(FEATURES["nodes"], "--nnodes, which several nodes need,")

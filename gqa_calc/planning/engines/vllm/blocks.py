@@ -46,22 +46,26 @@ def _packed(buckets: list[Group]) -> list[Group]:
     """Pages keep their sizes. Groups hold about as many layers each, and states what then fits a block."""
     even = [bucket for bucket in buckets if len(set(_sizes(bucket).values())) == 1]
     mixed = [_layers(bucket) for bucket in even if len(_sizes(bucket)) > 1]
-    counts = [_layers(bucket) for bucket in even]
-    if not mixed:
-        raise NoRule("this mix of layers")
-    # The number of layers that leaves the least padding; the largest at a tie
-    members = min(
-        range(max(counts), max(mixed) - 1, -1), key=lambda size: sum(-count % size for count in counts)
-    )
-    cuts = [ceil_div(_layers(bucket), members) if bucket in even else 1 for bucket in buckets]
+    if mixed:
+        counts = [_layers(bucket) for bucket in even]
+        # The number of layers that leaves the least padding; the largest at a tie
+        members = min(
+            range(max(counts), max(mixed) - 1, -1), key=lambda size: sum(-count % size for count in counts)
+        )
+        cuts = [ceil_div(_layers(bucket), members) if bucket in even else 1 for bucket in buckets]
+    else:
+        cuts = [1] * len(buckets)
+    fitted = (
+        ("state",) if mixed else ("state", "sliding")
+    )  # with no pattern to follow, windows count as states
     block_bytes = max(
         sum(page.size_bytes for page in _deal(bucket, count)[0])
         for bucket, count in zip(buckets, cuts, strict=True)
-        if bucket[0].span.kind != "state"
+        if bucket[0].span.kind not in fitted
     )
     groups = []
     for bucket, count in zip(buckets, cuts, strict=True):
-        if bucket[0].span.kind == "state":
+        if bucket[0].span.kind in fitted:
             count = max(count, ceil_div(len(bucket), max(block_bytes // bucket[0].size_bytes, 1)))
         groups += _deal(bucket, count)
     return groups

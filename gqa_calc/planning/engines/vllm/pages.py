@@ -13,7 +13,8 @@ from gqa_calc.units import ceil_div
 _FLOAT32_STATES = ("nemotron_h", "qwen3_5_text", "qwen3_5_moe_text", "qwen4_exp_text")
 _16_BIT_INDEXERS = ("minimax_m3_vl_text", "qwen4_exp_text")  # the others are fp8, with float32 scales
 _SPARSE_LATENT_BYTES = {"fp8": 656, "nvfp4": 352}  # for a latent of 512 + 64, with its scales
-_V4_ROW_BYTES, _V4_ALIGNMENT, _V4_BLOCK = 584, 576, 256
+_V4_ROW_BYTES, _V4_ALIGNMENT, _V4_BLOCK, _V4_INDEX_BYTES = 584, 576, 256, 132
+_V41_BLACKWELL_ROW_BYTES = 528
 
 
 class NoRule(Exception):
@@ -53,6 +54,8 @@ def pages_of(model: Model, settings: Settings) -> Pages:
     if model.family == "deepseek_v4":
         pages = [page for index, layer in enumerate(layers) for page in _deepseek_v4(index, layer)]
         return Pages(pages, is_packed=True, alignment=_V4_ALIGNMENT)
+    if model.family == "deepseek_v41_text":
+        return _deepseek_v41(layers, settings.is_blackwell)
     kept = [(index, part) for index, layer in enumerate(layers) for part in layer if not _is_shared(part)]
     parts = {part for _, part in kept}
     rows = {part: _row_bytes(model, part, settings) for part in parts if isinstance(part, Attention | Latent)}
@@ -143,7 +146,31 @@ def _deepseek_v4(index: int, layer: Layer) -> Iterator[Page]:
         if isinstance(part, Latent) and part.window:
             yield page(Span("sliding", part.window), 64, 64 * _V4_ROW_BYTES)
         elif isinstance(part, Latent | Indexer):
-            dims, row = (part.latent_dim, _V4_ROW_BYTES) if isinstance(part, Latent) else (part.head_dim, 132)
+            dims = part.latent_dim if isinstance(part, Latent) else part.head_dim
+            row = _V4_ROW_BYTES if isinstance(part, Latent) else _V4_INDEX_BYTES
             yield page(Span("full"), _V4_BLOCK, _V4_BLOCK // part.ratio * row)
             overlap, tokens = (2, 4) if part.ratio == 4 else (1, 8)
             yield page(Span("sliding", overlap * part.ratio), tokens, tokens * overlap * 2 * 4 * dims)
+
+
+def _deepseek_v41(layers: list[Layer], is_blackwell: bool) -> Pages:
+    """As V4, with shorter blocks. A compressor's unfinished rows are a ring of 8, in one page."""
+    block, row, alignment = (
+        (128, _V41_BLACKWELL_ROW_BYTES, 512) if is_blackwell else (64, _V4_ROW_BYTES, _V4_ALIGNMENT)
+    )
+
+    def aligned(size: int) -> int:
+        return alignment * ceil_div(size, alignment)
+
+    pages = []
+    for index, layer in enumerate(layers):
+        for part in layer:
+            if isinstance(part, Latent) and part.window:
+                pages.append(Page(index, Span("sliding", part.window), 32, aligned(32 * row)))
+            elif isinstance(part, Latent) and not part.shared:
+                pages.append(Page(index, Span("full"), block, aligned(block // part.ratio * row)))
+                if part.ratio > 1:  # float32 values and gates
+                    pages.append(Page(index, Span("state", 1), 0, 8 * 2 * 4 * part.latent_dim))
+            elif isinstance(part, Indexer) and not part.shared:
+                pages.append(Page(index, Span("full"), block, aligned(block // part.ratio * _V4_INDEX_BYTES)))
+    return Pages(pages, is_packed=True, alignment=lcm(256, row) if is_blackwell else 1)
