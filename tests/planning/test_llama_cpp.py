@@ -178,6 +178,16 @@ def test_ollama_loads_the_tower_with_any_type():
     )  # SigLIP, in 16 bits
 
 
+@pytest.mark.parametrize(
+    ("seq", "batch", "kv_dtype", "logged_mib"),
+    [(4096, 1, None, 90.00), (3000, 2, "q8_0", 71.72), (8192, 3, "q4_0", 151.88)],
+)
+def test_the_real_ollama_s_cache_for_smollm2(seq, batch, kv_dtype, logged_mib):
+    model = Model.plain(layers=30, query_heads=9, kv_heads=3, head_dim=64, hidden_size=576)
+    plan = fit(model, "3080-10gb", engine="ollama", weights="99MiB", seq=seq, batch=batch, kv_dtype=kv_dtype)
+    assert plan.allocated_bytes / MIB == pytest.approx(logged_mib, abs=0.01)
+
+
 def test_ollama_s_settings_and_limits():
     plan = fit("qwen3-8b", "4090", engine="ollama", seq="8k", batch=2, kv_dtype="q8_0")
     assert plan.command.split()[:-2] == [
