@@ -8,12 +8,11 @@ from typing import Generic, NamedTuple, TextIO, TypeVar
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 Row = TypeVar("Row")
 MAX_TABLE_ROWS = 300
-_ENDLESS = 10_000  # columns
+_GAP = "  "  # between columns
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _ASCII = str.maketrans("×·▸÷–█▓▒░" + _EIGHTHS, "x|>/-#=+." + " ...####")
 
@@ -29,21 +28,17 @@ def styled(*pieces: str | tuple[str, str]) -> Text:
     return Text.assemble(*((printable(text), style) for text, style in pairs))
 
 
-def _write(stream: TextIO, item: str | Text | Table, *, wrap: bool = True) -> None:
+def _write(stream: TextIO, item: str | Text, *, wrap: bool = True) -> None:
     console = Console(file=stream, highlight=False, emoji=False)
-    if isinstance(item, Table):
-        console.width = _ENDLESS  # a table that is too wide overflows; no number is ever cut
+    text = styled(item) if isinstance(item, str) else item
+    stays_whole = not wrap or text.no_wrap or any(len(word) > console.width for word in text.plain.split())
     with console.capture() as capture:
-        text = styled(item) if isinstance(item, str) else item
-        has_long_word = isinstance(text, Text) and any(
-            len(word) > console.width for word in text.plain.split()
-        )
-        console.print(text, soft_wrap=not wrap or has_long_word)
+        console.print(text, soft_wrap=stays_whole)
     lines = "".join(line.rstrip() + "\n" for line in capture.get().split("\n")[:-1])
     stream.write(lines if console.encoding.startswith("utf") else lines.translate(_ASCII))
 
 
-def show(*items: str | Text | Table, wrap: bool = True) -> None:
+def show(*items: str | Text, wrap: bool = True) -> None:
     for item in items:
         _write(sys.stdout, item, wrap=wrap)
 
@@ -70,22 +65,30 @@ class Column(NamedTuple, Generic[Row]):
 
 def table(
     columns: Sequence[Column[Row]], rows: Sequence[Row], bold: Callable[[Row], bool] | None = None
-) -> Table:
-    filled = [(column, [printable(column.cell(row)) for row in rows]) for column in columns]
-    room = Console().width + 2
-
-    def width() -> int:
-        return sum(2 + max(map(cell_len, [*column.title.split("\n"), *cells])) for column, cells in filled)
-
-    while width() > room and (sparest := max(filled, key=lambda pair: pair[0].spare))[0].spare:
+) -> Text:
+    """One that is too wide without its spare columns overflows; no number is ever cut."""
+    height = max(column.title.count("\n") for column in columns) + 1
+    filled = [(column, _cells(column, rows, height)) for column in columns]
+    room = Console().width + len(_GAP)
+    while sum(len(_GAP) + cell_len(cells[0]) for _, cells in filled) > room:
+        sparest = max(filled, key=lambda pair: pair[0].spare)
+        if not sparest[0].spare:
+            break
         filled.remove(sparest)
-    grid = Table(box=None, pad_edge=False, header_style="dim")
-    for column, _ in filled:
-        grid.add_column(Text(column.title), justify="left" if column.left else "right", no_wrap=True)
-    for index, row in enumerate(rows):
-        texts = (Text(cells[index], column.style) for column, cells in filled)
-        grid.add_row(*texts, style="bold" if bold and bold(row) else None)
-    return grid
+    lines = [Text(_GAP.join(cells[index] for _, cells in filled), "dim") for index in range(height)]
+    for index, row in enumerate(rows, height):
+        line = Text(_GAP, "bold" if bold and bold(row) else "")
+        lines.append(line.join(Text(cells[index], column.style) for column, cells in filled))
+    return Text("\n", no_wrap=True).join(lines)
+
+
+def _cells(column: Column[Row], rows: Sequence[Row], title_lines: int) -> list[str]:
+    """Its title's lines and then its cells, all of one width."""
+    title = column.title.split("\n")
+    cells = [""] * (title_lines - len(title)) + title + [printable(column.cell(row)) for row in rows]
+    width = max(map(cell_len, cells))
+    pads = [" " * (width - cell_len(cell)) for cell in cells]
+    return [cell + pad if column.left else pad + cell for cell, pad in zip(cells, pads, strict=True)]
 
 
 def tables(
@@ -94,10 +97,10 @@ def tables(
     rows: Sequence[Row],
     bold: Callable[[Row], bool] | None = None,
     heading: str = "",
-) -> Iterator[Table | Text]:
+) -> Iterator[Text]:
     """One table; or, where that is too wide without its spare columns, one for each value of an axis."""
     whole = table([*axes, *columns], rows, bold)
-    if not axes or Console(width=_ENDLESS).measure(whole).maximum <= Console().width:
+    if not axes or max(map(cell_len, whole.plain.split("\n"))) <= Console().width:
         if heading:
             yield styled((heading.removeprefix(" · "), "underline"))
         yield whole

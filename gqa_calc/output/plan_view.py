@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from math import isfinite
 from typing import NamedTuple
 
-from rich.table import Table
 from rich.text import Text
 
 from gqa_calc.options import spelled
@@ -152,7 +151,7 @@ class _Figure(NamedTuple):
     target: str
 
 
-def _figures(best: Candidate) -> Table:
+def _figures(best: Candidate) -> Text:
     def figure(label: str, field: str, text: Callable[[float], str], target: float | None = None) -> _Figure:
         value, low, high = (getattr(best.row, field + end) for end in ("", "_low", "_high"))
         if high is None:
