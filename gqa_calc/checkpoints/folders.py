@@ -57,7 +57,7 @@ def _download(repo: Repo) -> Path:
 
     download = partial(snapshot_download, repo.id, revision=repo.revision)
     with repo.explained():
-        download(allow_patterns=_CHAT_TEMPLATES)
+        download(allow_patterns=[_CHAT_TEMPLATES, "config.json"])  # the hub warns if nothing matches
         return Path(download(allow_patterns=[*_COMPANIONS, "model*.safetensors"], ignore_patterns="*/*"))
 
 
