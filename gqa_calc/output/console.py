@@ -75,7 +75,8 @@ def table(
         if not sparest[0].spare:
             break
         filled.remove(sparest)
-    lines = [Text(_GAP.join(cells[index] for _, cells in filled), "dim") for index in range(height)]
+    titles = [_GAP.join(cells[index] for _, cells in filled) for index in range(height)]
+    lines = [Text(title, "dim") for title in titles if title.strip()]
     for index, row in enumerate(rows, height):
         line = Text(_GAP, "bold" if bold and bold(row) else "")
         lines.append(line.join(Text(cells[index], column.style) for column, cells in filled))

@@ -12,7 +12,8 @@ def assumptions(found: Sequence[Candidate]) -> list[str]:
     engine, traffic = sizing.engine, sizing.traffic
     notes = [f"{row.model}: {text}" for text in engine.deployment.model.notes]
     notes += [*traffic.notes, *engine.machine.notes, *engine.assumptions(sizing.replica)]
-    limits = f"{engine.batched_tokens:,} tokens a step and {sizing.replica.max_sequences:,} sequences"
+    tokens = engine.rank_tokens(sizing.replica.layout)
+    limits = f"{tokens:,} tokens a step and {sizing.replica.max_sequences:,} sequences"
     notes.append(f"{engine.title} runs up to {limits}, with a cache in {row.kv_dtype}.")
     if row.rate:
         notes.append("Requests arrive at random, and replicas share them evenly.")

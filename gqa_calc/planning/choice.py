@@ -143,6 +143,9 @@ def among_types(model: Model, typed: dict[str, Any]) -> Choice:
         return among_types(model, typed | {"engine": "llama.cpp"})
     labels = _USUAL_TYPES if isinstance(engine, LlamaCpp) else (None, *engine.weight_types)
     candidates = [_candidate(model, label, typed) for label in labels]
+    if isinstance(engine, LlamaCpp) and model.weights.quantization == "mxfp4":
+        own = _candidate(model, "mxfp4_moe", typed)  # more bits add nothing to experts that have only these
+        candidates = [own, *(each for each in candidates if each.size_bytes < own.size_bytes)]
     return _choice(candidates, _best(candidates))
 
 

@@ -19,7 +19,7 @@ def server_of(engine: Engine, replica: Replica, mix: Mix, outlook: Outlook, spee
         mix=mix,
         cache=cache_of(engine, replica, mix, outlook),
         max_sequences=replica.max_sequences * speed.ranks,
-        batched_tokens=engine.batched_tokens,
+        batched_tokens=engine.rank_tokens(replica.layout),
         mixes_prefill=MIXES_PREFILL[engine.deployment.engine.name],
     )
 

@@ -138,3 +138,8 @@ def test_a_smaller_cache_is_pointed_out_where_it_allows_a_larger_type(cli):
     assert smaller["weights_bytes"] > usual["weights_bytes"]
     assert f"With --kv-dtype q8_0 it would be {smaller['weights'].upper()}." in cli(line).out
     assert "With --kv-dtype" not in cli("fit qwen3-4b --gpu 4090 --weights auto").out
+
+
+@pytest.mark.parametrize("model", ["deepseek-v4-flash", "gpt-oss-120b"])
+def test_experts_that_were_trained_in_4_bits_are_never_given_more(model):
+    assert fit(model, "m3-ultra-512gb", seq="32k", weights="auto").weights == "mxfp4_moe"

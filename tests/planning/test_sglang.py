@@ -4,7 +4,8 @@ from statistics import median
 
 import pytest
 
-from gqa_calc import InputError, fit
+from gqa_calc import InputError, fit, load_model
+from gqa_calc.layers import Attention
 from gqa_calc.planning.engines.sglang import memory
 from gqa_calc.planning.hardware import load_hardware
 from tests.oracles import fit_overhead
@@ -216,7 +217,9 @@ def test_the_state_pool_as_in_handle_max_mamba_cache(version, slots_each, mtp):
     short, long = (fit("qwen3-next-80b", "h200", seq=seq, **options) for seq in (1, 200_000))
     assert short.max_batch == running
     assert short.kv_tokens == (budget - state * (slots + 1 + drafts * (running + 1))) // token
-    assert short.allocated_bytes == round((slots_each + drafts) * state * 1.9 / 0.9)
+    assert short.allocated_bytes == round(
+        (slots_each + drafts + 1 + drafts) * state * 1.9 / 0.9
+    )  # and a spare
     assert long.allocated_bytes == round(200_000 * token * 1.9)
 
 
@@ -228,3 +231,34 @@ def test_before_1_0_fewer_layers_save_memory(model, token_bytes):
     """Gemma 2 has no window pool, and each layer that reuses an index keeps one too."""
     plan = fit(model, "h200", engine="sglang@0.5", tp=8, seq=8192, weights="1GiB")
     assert plan.allocated_bytes == 8192 * token_bytes
+
+
+def test_ranks_share_the_default_chunk():
+    """8,192 tokens on this GPU, so that giving each of two ranks 4,096 changes nothing."""
+    load = {"engine": "sglang", "dp": 2, "ep": True, "seq": 1024}
+    usual, stated = (fit("deepseek-v4-flash", "rtx-pro-6000", batched_tokens=n, **load) for n in (None, 4096))
+    assert usual.max_batch == stated.max_batch > 0
+
+
+@pytest.mark.parametrize("mtp", [None, 3])
+def test_a_hybrid_fits_just_when_the_budget_covers_what_it_allocates(mtp):
+    load = {"engine": "sglang", "tp": 4, "seq": 512, "batch": 2, "mtp": mtp}
+    needed = fit("qwen3.8-flash-next", "h200", **load).allocated_bytes
+    assert fit("qwen3.8-flash-next", "h200", kv_budget=needed + 16, **load).fits
+    assert not fit("qwen3.8-flash-next", "h200", kv_budget=needed - MIB, **load).fits
+
+
+@pytest.mark.parametrize("engine", ["sglang", "vllm"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda part: replace(part, latent_dim=4096),
+        lambda part: replace(part, rope_dim=64),
+        lambda part: Attention(query_heads=64, kv_heads=8, head_dim=128),
+    ],
+)
+def test_a_deepseek_v4_with_other_rows_than_its_kernels_read_is_refused(engine, edit):
+    model = load_model("deepseek-v4-flash")
+    first = (edit(model.layers[0][0]),)
+    with pytest.raises(InputError, match="another shape than DeepSeek published"):
+        fit(replace(model, layers=(first, *model.layers[1:])), "b200", engine=engine, tp=8, seq=4096)

@@ -97,6 +97,10 @@ class Engine(ABC):
         """The most tokens that one step prefills."""
         return self.deployment.batched_tokens or 8192
 
+    def rank_tokens(self, layout: Layout) -> int:
+        """The same for one attention rank."""
+        return self.batched_tokens
+
     def loads(self, weight_type: str) -> bool:
         return True
 

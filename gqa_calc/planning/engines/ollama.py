@@ -88,7 +88,8 @@ class Ollama(LlamaCpp):
         if self.origin.ollama:
             notes.append(f"Then: ollama run {shlex.quote(self.origin.ollama)}")
         elif self.model.weights and self.model.weights.quantization:
-            notes.append(f"Then run the model's {self.model.weights.quantization.upper()} tag.")
+            tag = self.model.weights.quantization.upper().removesuffix("_MOE")
+            notes.append(f"Then run the model's {tag} tag.")
         if self.origin.num_ctx not in (None, seq):
             notes.append(
                 f"The model's own num_ctx comes first, so type `/set parameter num_ctx {seq}` there."

@@ -15,6 +15,7 @@ from gqa_calc.model import Model
 from gqa_calc.planning.deployment import Deployment
 from gqa_calc.planning.engines import yarn
 from gqa_calc.planning.engines.base import Engine, Remedy
+from gqa_calc.planning.engines.sparse_kernels import V4_RATIOS, is_v4_part
 from gqa_calc.planning.hardware import Hardware
 from gqa_calc.planning.placement import Layout, Pool, Replica, Stage, parts_of
 from gqa_calc.planning.record import Fit
@@ -82,6 +83,10 @@ class Server(Engine):
             raise InputError(
                 f"{self.title} does not load GGUF files; name the original model, or try --engine llama.cpp."
             )
+        if (family := self.model.family) in V4_RATIOS:
+            parts = set(self.model.parts).union(*self.model.prediction_layers)
+            if not all(is_v4_part(part, family) for part in parts):
+                raise self.refuse("layers of another shape than DeepSeek published")
         self.checkpoint = self._checkpoint()
 
     def _parse_version(self, text: str | None) -> Version:

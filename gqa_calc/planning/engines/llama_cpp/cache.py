@@ -9,13 +9,15 @@ from gqa_calc.dtypes import CacheType
 from gqa_calc.errors import InputError
 from gqa_calc.layers import Attention, Buffer, Indexer, Latent, Layer, Part, Recurrent, Rows
 from gqa_calc.model import Model
+from gqa_calc.planning.engines.sparse_kernels import DEEPSEEK_V4, DEEPSEEK_V41, GLM_5_3, MINIMAX_M3, QWEN_3_8
 from gqa_calc.sources.config.families import FAMILIES
 from gqa_calc.units import ceil_div
 
 
 class Span(NamedTuple):
     kind: Literal["full", "window", "state"]
-    tokens: int = 1  # in the window; or, in a full cache, in each of its cells
+    tokens: int = 0  # in the window
+    ratio: int = 1  # the tokens in each cell
 
 
 FULL, STATE = Span("full"), Span("state")
@@ -32,9 +34,8 @@ _KEEPS_LATENTS = _KEEPS_INDEXERS | {
     "mistral4", "youtu",
 }  # fmt: skip
 _KEEPS_STATES = {name for name, gguf in _LAYOUTS.items() if gguf.mixer} | {None, "bamba", "falcon_mamba"}
-_MINIMAX_M3, _DEEPSEEK_V4 = "minimax_m3_vl_text", "deepseek_v4"
 # An indexer that pools its keys keeps these vectors for every token: the key, the pooled key, and GLM's gate.
-_POOLING_VECTORS = {"glm5_next_text": 3, "qwen4_exp_text": 2}
+_POOLING_VECTORS = {GLM_5_3: 3, QWEN_3_8: 2}
 
 
 def padded(cells: int) -> int:
@@ -54,8 +55,12 @@ class Cache:
         refuse: Callable[[str], InputError],
     ) -> None:
         self.micro_batch, self.is_unified = micro_batch, is_unified
-        if is_unified and model.family == _DEEPSEEK_V4:
+        if is_unified and model.family == DEEPSEEK_V4:
             raise InputError(f"llama.cpp gives each slot of {model.name} its own cache; leave out --unified.")
+        if model.family == DEEPSEEK_V41:
+            raise InputError(
+                f"gqa-calc has no rule for {model.name}'s shared streams in llama.cpp; try --engine vllm."
+            )
         rules = {
             layer: [_rule(part, layer, model, dtype, refuse) for part in layer] for layer in set(model.layers)
         }
@@ -84,7 +89,7 @@ class Cache:
         if span == STATE:
             return slots
         if span.kind == "full":
-            return self.streams(slots) * padded(ceil_div(seq, span.tokens))
+            return self.streams(slots) * padded(ceil_div(seq, span.ratio))
         windows = slots if self.is_unified else 1
         return self.streams(slots) * padded(min(seq, windows * span.tokens + self.micro_batch))
 
@@ -103,9 +108,9 @@ def _rule(
             if family in _KEEPS_WINDOWS:
                 return Span("window", part.window), part.row_bytes(dtype)
             raise refuse(f"the windows of the family {family}" if family else "windows without a family")
-        case Attention(ratio=1, window=None) if family in (_MINIMAX_M3, *_POOLING_VECTORS):
+        case Attention(ratio=1, window=None) if family in (MINIMAX_M3, *_POOLING_VECTORS):
             return FULL, part.row_bytes(dtype)
-        case Indexer(ratio=1) if family == _MINIMAX_M3:  # which is given a V that it never uses
+        case Indexer(ratio=1) if family == MINIMAX_M3:  # which is given a V that it never uses
             return FULL, part.row_bytes(dtype) + dtype.value.head_bytes(model.attention[0].v_dim)
         case Latent(ratio=1, window=None) if family in _KEEPS_LATENTS:  # as wide without RoPE as with it
             return FULL, max(each.row_bytes(dtype) for each in model.parts if isinstance(each, Latent))
@@ -115,12 +120,11 @@ def _rule(
             return FULL, dtype.key.head_bytes(_POOLING_VECTORS[family] * part.head_dim)
         case Buffer() if family in _POOLING_VECTORS and any(isinstance(each, Indexer) for each in layer):
             return STATE, 0  # the pool that is being filled is among those vectors
-        case Buffer() if family in (_DEEPSEEK_V4, *_POOLING_VECTORS):  # in float32, for transformers' 16 bits
+        case Buffer() if family in (DEEPSEEK_V4, *_POOLING_VECTORS):  # in float32, for transformers' 16 bits
             return STATE, 2 * part.bytes
-        case Latent() | Indexer() if family == _DEEPSEEK_V4:
-            return Span("window", part.window) if part.window else Span("full", part.ratio), part.row_bytes(
-                dtype
-            )
+        case Latent() | Indexer() if family == DEEPSEEK_V4:
+            span = Span("window", part.window) if part.window else Span("full", ratio=part.ratio)
+            return span, part.row_bytes(dtype)
         case Recurrent() if family in _KEEPS_STATES:
             return STATE, 4 * (part.conv_channels() * max(part.conv_kernel - 1, 0) + part.state_values())
     raise refuse(f"the {part.kind.replace('_', '-')} layers")

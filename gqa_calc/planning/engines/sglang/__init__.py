@@ -12,6 +12,15 @@ from gqa_calc.planning.engines.base import Launcher
 from gqa_calc.planning.engines.server import HEAD_ADDRESS, SHARED_UTILIZATION, Flags, Server, spell
 from gqa_calc.planning.engines.sglang import aiter, deepseek_v4, memory
 from gqa_calc.planning.engines.sglang.pools import Pools, Sizes
+from gqa_calc.planning.engines.sparse_kernels import (
+    DEEPSEEK_V4,
+    DEEPSEEK_V41,
+    GLM_5_3,
+    MINIMAX_M3,
+    QWEN_3_8,
+    WITH_16_BIT_INDEXERS,
+    indexer_bytes,
+)
 from gqa_calc.planning.placement import Layout, Replica, parts_of, split_layers
 from gqa_calc.planning.record import Fit
 from gqa_calc.units import GIB, ceil_div
@@ -25,10 +34,7 @@ _WINDOW_POOLS = ("gemma4_text", "gemma4_unified_text", "gpt_oss", "llama4_text",
 _NO_WINDOW_POOLS = ("gemma3_text", "gemma3n_text", "step3p5")
 _UNKNOWN_MIXERS = ("mamba", "linear_attention")
 _SKIPS_ITS_TOWER = ("gemma4_text", "kimi_linear", "minimax_m3_vl_text", "muse_glimmer_text")
-_DEEPSEEK_V4, _GLM_5_3, _QWEN_3_8 = "deepseek_v4", "glm5_next_text", "qwen4_exp_text"
-_MINIMAX_M3 = "minimax_m3_vl_text"
-_PAGE_TOKENS = {_GLM_5_3: 256, _MINIMAX_M3: 128, _QWEN_3_8: 64}
-_16_BIT_INDEXERS = (_MINIMAX_M3, _QWEN_3_8)  # beside KV heads; a latent's is fp8, with float32 scales
+_PAGE_TOKENS = {GLM_5_3: 256, MINIMAX_M3: 128, QWEN_3_8: 64}
 
 
 class Sglang(Server):
@@ -39,11 +45,15 @@ class Sglang(Server):
         super().__init__(deployment)
         self._is_1_0 = self.number >= (1, 0)
         family = self.model.family
-        self.check_cache_type(("fp8",) if family == _DEEPSEEK_V4 else ("bf16", "fp16", "fp8"))
-        if family in (_DEEPSEEK_V4, _GLM_5_3, _QWEN_3_8) and (self.gpu.vendor == "amd" or not self._is_1_0):
+        if family == DEEPSEEK_V41:
+            raise InputError(
+                f"gqa-calc has no rule for {self.model.name}'s shared streams in SGLang; try --engine vllm."
+            )
+        self.check_cache_type(("fp8",) if family == DEEPSEEK_V4 else ("bf16", "fp16", "fp8"))
+        if family in (DEEPSEEK_V4, GLM_5_3, QWEN_3_8) and (self.gpu.vendor == "amd" or not self._is_1_0):
             raise InputError(
                 f"gqa-calc knows the pools of {self.model.name} only in SGLang 1.0 on NVIDIA's GPUs;"
-                " name those, or try --engine vllm."
+                " try --engine vllm."
             )
         self.needs_capability(8.0 if self._is_1_0 else 7.5, "its kernels", "try --engine llama.cpp")
         if self.has_latents(sparse=True):
@@ -55,13 +65,17 @@ class Sglang(Server):
 
     def default_dtype(self) -> CacheType:
         is_sparse_on_blackwell = (self.capability or 0) >= 10 and self.has_latents(sparse=True)
-        if is_sparse_on_blackwell or self.deployment.model.family == _DEEPSEEK_V4:
+        if is_sparse_on_blackwell or self.deployment.model.family == DEEPSEEK_V4:
             return parse_cache_type("fp8")
         return super().default_dtype()
 
     @property
     def batched_tokens(self) -> int:
         return self.deployment.batched_tokens or memory.tier_of(self.gpu).chunk_tokens
+
+    def rank_tokens(self, layout: Layout) -> int:
+        """The ranks share its default, while --batched-tokens is one rank's."""
+        return self.deployment.batched_tokens or self.batched_tokens // layout.dp
 
     def fraction(self, layout: Layout) -> float:
         """The launch line always states it, since versions and vision towers move the default."""
@@ -72,7 +86,7 @@ class Sglang(Server):
             self.model,
             self.gpu,
             layout,
-            step_tokens=asked.batched_tokens * layout.dp if asked.batched_tokens else self.batched_tokens,
+            step_tokens=self.rank_tokens(layout) * layout.dp,
             sequences=asked.max_sequences,
             eager=asked.eager,
         )
@@ -114,7 +128,7 @@ class Sglang(Server):
         """One rank's running sequences."""
         if asked := self.deployment.max_sequences:
             return asked
-        if self.model.family == _DEEPSEEK_V4:
+        if self.model.family == DEEPSEEK_V4:
             return max(deepseek_v4.MAX_SEQUENCES // layout.dp, 1)
         return max(MAX_DRAFTING_SEQUENCES // layout.dp, 1) if self.deployment.mtp else MAX_SEQUENCES
 
@@ -134,11 +148,12 @@ class Sglang(Server):
         return max(window or 0 for window in windows) if has_pool and None in windows else 0
 
     def _sizes(self, layers: range, layout: Layout) -> Sizes:
-        if self.model.family == _DEEPSEEK_V4:
+        if self.model.family == DEEPSEEK_V4:
             return deepseek_v4.sizes(
-                self.model.layers[layers.start : layers.stop],
+                self.model,
+                layers,
                 sequences=self._cap(layout),
-                batched_tokens=self.batched_tokens,
+                batched_tokens=self.rank_tokens(layout),
                 draft_tokens=self.deployment.mtp,
             )
         parts, totals, tp = parts_of(self.model, layers), Counter[str](), layout.tp
@@ -154,20 +169,20 @@ class Sglang(Server):
         sizes = Sizes(
             full_bytes=totals["full"],
             window_bytes=totals["window"],
-            window_tokens=self._window + self.batched_tokens,
+            window_tokens=self._window + self.rank_tokens(layout),
             state_bytes=totals["state"],
             state_slots=5 if self._is_1_0 else 3,
             draft_states=self.deployment.mtp + 1 if self.deployment.mtp else 0,
             page_tokens=self._page_tokens,
         )
-        if self.model.family == _GLM_5_3:  # without stages, a sequence's last slot is taken only when needed
+        if self.model.family == GLM_5_3:  # without stages, a sequence's last slot is taken only when needed
             return sizes._replace(state_ratio=0.25, state_slots=4 if layout.pp == 1 else 5)
         return sizes
 
     def _size(self, part: Part, tp: int) -> tuple[str, int]:
         """A part's pool, and its bytes there for one token or one slot."""
         family = self.model.family
-        has_16_bit_indexer, pools_keys = family in _16_BIT_INDEXERS, family in (_GLM_5_3, _QWEN_3_8)
+        has_16_bit_indexer, pools_keys = family in WITH_16_BIT_INDEXERS, family in (GLM_5_3, QWEN_3_8)
         match part:
             case Attention(ratio=1) if not part.top_k or has_16_bit_indexer:
                 # Gemma's layers that read another's cache are given one all the same.
@@ -182,8 +197,7 @@ class Sglang(Server):
                 scaled = part.latent_dim + 4 * ceil_div(part.latent_dim, 128) + 2 * part.rope_dim
                 return "full", scaled if is_scaled else part.row_bytes(self.dtype)
             case Indexer() if part.ratio == 1 or pools_keys:
-                scaled = part.head_dim + 4 * ceil_div(part.head_dim, 128)
-                return "full", ceil_div(2 * part.head_dim if has_16_bit_indexer else scaled, part.ratio)
+                return "full", ceil_div(indexer_bytes(self.model, part), part.ratio)
             case Buffer() if pools_keys:  # small, and outside the pools
                 return "state", 0
             case Recurrent() if part.mixer not in _UNKNOWN_MIXERS and len(self.model.parts) > 1:

@@ -51,6 +51,9 @@ class Pools(Pool):
         if sizes.prefill_tokens:
             in_windows = batch * self._in_window(seq) + sizes.prefill_tokens
             needed = max(needed, round(in_windows / sizes.window_ratio * self._cell_bytes))
+        if sizes.state_bytes:  # one slot is spare, with its drafts
+            states = batch * sizes.state_slots + (batch + 1) * sizes.draft_states + 1
+            needed = max(needed, round(states * sizes.state_bytes / self._state_share))
         return sizes.fixed_bytes + needed
 
     def slots(self, budget: int) -> int:

@@ -18,6 +18,7 @@ from gqa_calc.planning.engines.server import (
     has_nvlink,
     spell,
 )
+from gqa_calc.planning.engines.sparse_kernels import DEEPSEEK_V4, DEEPSEEK_V41
 from gqa_calc.planning.engines.vllm import blocks, overhead, pages, support
 from gqa_calc.planning.engines.vllm.releases import CACHE_FLAGS, FEATURES, NEWEST, OLDEST, release_at
 from gqa_calc.planning.placement import Layout, Outlook, Replica, Stage, split_layers
@@ -58,7 +59,7 @@ class Vllm(Server):
         prefers = self.is_blackwell and family in ("glm_moe_dsa", "glm5_next_text") and self.number >= (0, 34)
         return (
             parse_cache_type("fp8")
-            if family in support.FP8_ONLY or is_rtx or prefers
+            if family in (DEEPSEEK_V4, DEEPSEEK_V41) or is_rtx or prefers
             else super().default_dtype()
         )
 
@@ -102,7 +103,7 @@ class Vllm(Server):
                 f"--tp {layout.tp} does not divide {self.model.name}'s vocabulary, which {self.name} refuses;"
                 " change it, or use --pp."
             )
-        if layout.pp > 1 and self.model.family == "deepseek_v41_text":
+        if layout.pp > 1 and self.model.family == DEEPSEEK_V41:
             raise InputError(
                 f"{self.model.name}'s layers share caches, which stages would part; leave out --pp."
             )

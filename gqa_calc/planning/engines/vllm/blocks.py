@@ -55,9 +55,8 @@ def _packed(buckets: list[Group]) -> list[Group]:
         cuts = [ceil_div(_layers(bucket), members) if bucket in even else 1 for bucket in buckets]
     else:
         cuts = [1] * len(buckets)
-    fitted = (
-        ("state",) if mixed else ("state", "sliding")
-    )  # with no pattern to follow, windows count as states
+    # With no pattern to follow, windows count as states.
+    fitted = ("state",) if mixed else ("state", "sliding")
     block_bytes = max(
         sum(page.size_bytes for page in _deal(bucket, count)[0])
         for bucket, count in zip(buckets, cuts, strict=True)

@@ -2,9 +2,9 @@
 
 from gqa_calc.errors import InputError
 from gqa_calc.planning.engines.server import Server, dotted
+from gqa_calc.planning.engines.sparse_kernels import DEEPSEEK_V4, DEEPSEEK_V41
 from gqa_calc.planning.engines.vllm.releases import ADDED, DROPPED, FEATURES, Release
 
-FP8_ONLY = ("deepseek_v4", "deepseek_v41_text")
 _16_BITS = ("bf16", "fp16")
 _TRITON_ONLY = ("gpt_oss", "gemma4_text", "gemma4_unified_text")  # before Hopper: sinks, or very wide heads
 _NEEDS_BFLOAT16 = ("gemma2", "gemma3_text", "glm4")  # they overflow in float16
@@ -57,12 +57,12 @@ def _check_latent_cache(engine: Server) -> None:
         return
     engine.needs_capability(9.0, "sparse latent attention")
     major = int(engine.capability or 0)
-    if engine.model.family == "deepseek_v41_text" and (major not in (9, 10) or engine.number < (0, 36)):
+    if engine.model.family == DEEPSEEK_V41 and (major not in (9, 10) or engine.number < (0, 36)):
         raise InputError(
             f"gqa-calc knows the blocks of {engine.model.name} only in vLLM 0.36, on Hopper and data-center"
-            " Blackwell GPUs; name those."
+            " Blackwell GPUs; try --engine vllm --gpu h200."
         )
-    if engine.model.family in FP8_ONLY or major == 12:
+    if engine.model.family in (DEEPSEEK_V4, DEEPSEEK_V41) or major == 12:
         engine.check_cache_type(("fp8",))
     else:
         engine.check_cache_type((*_16_BITS, "fp8", "nvfp4") if major == 10 else (*_16_BITS, "fp8"))
