@@ -23,6 +23,11 @@ MAX_PAGES = 100  # of 1,000 files each
 _LEAST_REQUEST_BYTES = 128 * KIB  # enough for most safetensors headers, and for any later GGUF split's
 _KEPT_FORMAT = 1  # raise it when a reader's result changes
 
+# People behind a slow mirror set these to years, which overflows the wait for a connection.
+_LONGEST_WAIT_SECONDS = 24 * 3600
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)
+constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _LONGEST_WAIT_SECONDS)
+
 
 class NotTheHubError(Exception):
     """An answer that the hub would not give, such as a network's sign-in page."""

@@ -110,6 +110,14 @@ def test_a_web_page_in_place_of_the_config_is_named_and_not_kept(hub, refusal):
     assert len(load_model("owner/fine").layers) == 2
 
 
+def test_a_timeout_of_years_is_a_long_wait(hub, spawn):
+    hub.repos["owner/fine"] = config(2)
+    env = dict.fromkeys(["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"], "1500000000")
+    out, err = spawn("owner/fine --seq 1 --groups native --json", env=env).communicate()
+    assert out, err
+    assert json.loads(out)[0]["kv_bytes"] == 2 * 2 * 64 * 2
+
+
 def test_the_real_hub():
     try:
         huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(SMOL, "config.json"), timeout=10)
