@@ -241,6 +241,15 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="asks GNU's OpenMP")
+def test_torch_is_not_left_with_nested_threads(python):
+    python("""
+decode_attention(*random_case(1, 16, 4, 2000, 64))
+import ctypes, torch
+assert not ctypes.CDLL("libgomp.so.1").omp_get_nested()
+""")
+
+
 def test_it_runs_where_no_folder_can_be_written(python):
     before = """
 import tempfile

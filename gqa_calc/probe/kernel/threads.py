@@ -1,9 +1,11 @@
 # mypy: disable-error-code="untyped-decorator"
 """Running a compiled program on numba's threads."""
 
+import ctypes
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numba
@@ -37,6 +39,14 @@ def use_threads(count: int) -> int:
     """Ask for this many, and return how many there are."""
     numba.set_num_threads(count)
     return available()
+
+
+@cache
+def _gnu_openmp() -> ctypes.CDLL | None:
+    """The library that numba's threads share with torch's, once they have run."""
+    with suppress(OSError):
+        return ctypes.CDLL("libgomp.so.1") if numba.threading_layer() == "omp" else None
+    return None
 
 
 @intrinsic
@@ -87,3 +97,6 @@ class Job:
     def run(self, k: int = 0, v: int = 0, q: NDArray[Any] = _NOTHING, out: NDArray[Any] = _NOTHING) -> None:
         """Each phase in turn, once on every thread."""
         _launch(self._phases, self._constants, self._work_bytes, k, v, q, out)
+        if openmp := _gnu_openmp():
+            # numba leaves nesting on, and torch then starts new threads for every small product.
+            openmp.omp_set_max_active_levels(1)
