@@ -125,7 +125,8 @@ class Repo(Location):
             if not hub.try_to_load_from_cache(self.id, name, revision=self.revision):
                 # One try, so that an unreachable hub fails now and not after half a minute of retries.
                 url = hub.hf_hub_url(self.id, name, revision=self.revision)
-                if not hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT).commit_hash:
+                timeout = hub.constants.HF_HUB_ETAG_TIMEOUT  # the default misses hub_client's bound
+                if not hub.get_hf_file_metadata(url, timeout=timeout).commit_hash:
                     raise NotTheHubError
             path = Path(hub.hf_hub_download(self.id, name, revision=self.revision))
             with path.open("rb") as file:

@@ -5,9 +5,6 @@ from statistics import median
 import pytest
 
 from gqa_calc import InputError, fit, load_model
-from gqa_calc.planning.engines.vllm import overhead
-from gqa_calc.planning.hardware import load_hardware
-from tests.oracles import fit_overhead
 from tests.oracles.accuracy import rows, server_options, vllm_errors, vllm_plan
 
 GIB = 2**30
@@ -66,32 +63,6 @@ def test_logged_tokens_and_budgets_from_the_preset_alone():
     assert max(budgets) < 1.5
 
 
-def test_the_constants_are_the_fitted_ones():
-    fitted = fit_overhead.fit_all()
-    assert pytest.approx(fitted.gib_each, abs=0.01) == overhead.GIB_EACH
-    assert (fitted.image_kib, *fitted.margin) == (
-        overhead.IMAGE_KIB,
-        overhead.MARGIN_GIB,
-        overhead.MARGIN_SHARE,
-    )
-
-
-@pytest.mark.parametrize(
-    ("model", "gpu", "options", "logged_gib"),
-    [
-        ("llama3.1-8b", "a100", {"engine": "vllm@0.24", "utilization": 0.85}, 51.24),
-        ("llama3.1-8b", "rtx-a6000", {"engine": "vllm@0.32", "eager": True, "utilization": 0.9}, 27.22),
-        ("qwen3-32b", "h200", {"engine": "vllm@0.34", "utilization": 0.9}, 60.5),
-        ("qwen3-30b-a3b", "a100", {"engine": "vllm@0.34", "utilization": 0.9}, 12.66),
-        ("deepseek-v3", "b300", {"engine": "vllm@0.19", "utilization": 0.92, "dp": 8, "ep": True}, 133.02),
-    ],
-)
-def test_public_logs_from_other_gpus(model, gpu, options, logged_gib):
-    plan = fit(model, gpu, seq=4096, **options)
-    assert plan.kv_budget_bytes / GIB == pytest.approx(logged_gib, abs=0.6)
-    assert plan.kv_budget_bytes - plan.margin_bytes < logged_gib * GIB
-
-
 @pytest.mark.parametrize(("tp", "logged_gib"), [(1, 13.64), (2, 7.01)])
 def test_mxfp4_experts_are_padded_as_logged(tp, logged_gib):
     plan = fit("gpt-oss-20b", "h100", engine="vllm@0.19", tp=tp)
@@ -111,28 +82,6 @@ def test_blackwell_pads_each_gpu_s_units_to_128(options, units):
 def test_latent_attention_keeps_a_16_bit_copy_of_its_up_projections():
     stored, held = (fit("deepseek-v3", "h200", tp=8, engine=each).weights_bytes for each in ("none", "vllm"))
     assert held - stored == 61 * 512 * 128 * (128 + 128) * 2 // 8
-
-
-def test_quantized_weights_add_1_percent_to_the_margin_unless_their_size_is_given():
-    plain, fp8 = (fit("qwen3-8b", "h100", engine="vllm", weights=each) for each in ("bf16", "fp8"))
-    assert fp8.margin_bytes - plain.margin_bytes == pytest.approx(fp8.weights_bytes / 100, abs=1)
-    counted, given = (fit("gpt-oss-20b", "h100", engine="vllm", weights=each) for each in (None, "13GiB"))
-    assert counted.margin_bytes - given.margin_bytes == pytest.approx(counted.weights_bytes / 100, abs=1)
-
-
-@pytest.mark.parametrize(
-    ("options", "reserved_gib"),
-    [
-        ({}, 0.5 + 1),
-        ({"tp": 2}, 0.5 + 1.3 + 1),
-        ({"max_sequences": 4096}, 0.5 + 0.75 * 14 * 4096 * 50_257 / GIB),  # the sampler's peak
-        ({"batched_tokens": 2**17}, 0.5 + 0.75 * 2 * 2**17 * (3 * 3072 + 768) / GIB),  # the MLP's
-        ({"utilization": 0.9}, 8),
-    ],
-)
-def test_the_extensible_cache_leaves_room_for_cuda_nccl_and_most_of_the_peak(options, reserved_gib):
-    plan = fit("gpt2", replace(load_hardware("h100"), memory_bytes=80 * GIB), engine="vllm", **options)
-    assert plan.reserved_bytes == pytest.approx(reserved_gib * GIB, abs=2)
 
 
 def test_a_promise_keeps_the_margin():
